@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 import torch
 
+from xlc_helpers import records
 from xlc_helpers._files import write_text
-from xlc_helpers.runs import provenance
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -34,8 +34,8 @@ def save(name: str, rows: Sequence[Mapping[str, Any]]) -> None:
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format))
     content = {
         "date": datetime.now(UTC).date().isoformat(),
-        "hardware": provenance.hardware("auto"),
-        "versions": provenance.versions(),
+        "hardware": records.hardware("auto"),
+        "versions": records.versions(),
         "rows": rows,
     }
     write_text(RESULTS / f"{name}.json", json.dumps(content, indent=1, default=float) + "\n")

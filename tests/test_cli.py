@@ -1,8 +1,9 @@
 import subprocess
 import sys
 
-from xlc_helpers import book_commands, runs
+from xlc_helpers import runs
 from xlc_helpers._files import packaged_book
+from xlc_helpers.cli import book
 
 
 def xlc(*arguments, cwd=None, flags=()):
@@ -25,12 +26,12 @@ def test_errors_are_a_message_and_a_status(tmp_path):
 
 def test_init_copies_the_book_and_overwrites_nothing(tmp_path):
     (tmp_path / "_toc.yml").write_text("mine")
-    written, kept = book_commands.init(tmp_path)
+    written, kept = book.copy(tmp_path)
     assert kept == [tmp_path / "_toc.yml"] and kept[0].read_text() == "mine"
     assert written == sum(path.is_file() for path in tmp_path.rglob("*")) - 1
     ids = [list(runs.load(root / "book/results").id) for root in (tmp_path, packaged_book())]
     assert ids[0] == ids[1] != []
-    assert book_commands.init(tmp_path) == (0, kept)
+    assert book.copy(tmp_path) == (0, kept)
 
 
 def test_a_failing_cell_fails_the_build_even_if_no_chapter_changed(tmp_path):

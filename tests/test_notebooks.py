@@ -10,8 +10,8 @@ import pytest
 
 from xlc_helpers import runs
 from xlc_helpers._files import packaged_book
-from xlc_helpers.runs.settings import Settings
-from xlc_helpers.runs.sweeps.file import _read_notebook
+from xlc_helpers.records.settings import Settings
+from xlc_helpers.sweeps.file import _read_notebook
 
 NOTEBOOKS = packaged_book() / "notebooks"
 RUNS = sorted(NOTEBOOKS.glob("runs/*.ipynb"))
@@ -25,9 +25,7 @@ def test_notebooks_are_stored_without_outputs():
 
 @pytest.mark.parametrize("path", RUNS, ids=lambda path: path.stem)
 def test_parameters_are_the_settings_and_papermill_lists_them_all(path):
-    import_module(
-        "xlc_helpers.audit.recorded" if path.stem == "audit" else f"xlc_helpers.runs.{path.stem}"
-    )
+    import_module(f"xlc_helpers.runs.{path.stem}")
     kinds, pending = {}, [Settings]
     while pending:
         pending += (kind := pending.pop()).__subclasses__()

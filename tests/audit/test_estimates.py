@@ -5,10 +5,10 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from xlc_helpers import models
+from xlc_helpers._statistics import difference, holm, proportion
 from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.features import describe
 from xlc_helpers.audit.jacobian import power_iteration
-from xlc_helpers.audit.statistics import difference, holm, proportion
 
 
 @pytest.mark.parametrize(("count", "n"), [(0, 10), (3, 17), (40, 40)])

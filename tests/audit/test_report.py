@@ -9,8 +9,8 @@ import typer
 from typer.testing import CliRunner
 
 from xlc_helpers import audit, models, runs
-from xlc_helpers.audit import recorded
-from xlc_helpers.audit_command import audit as command
+from xlc_helpers.cli.audit import audit as command
+from xlc_helpers.runs import audit as recorded
 
 
 class Page(HTMLParser):

@@ -1,6 +1,7 @@
 """The book's measurements, made on the reader's own model. Chapter 20 reads such a report."""
 
-from xlc_helpers.audit.analysis import run
-from xlc_helpers.audit.report import Report
+from xlc_helpers.audit.analysis import Audit, run
+from xlc_helpers.audit.options import AuditOptions
+from xlc_helpers.audit.report import PAGE_FILE, Report
 
 __all__ = ["Report", "run"]

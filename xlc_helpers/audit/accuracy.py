@@ -3,13 +3,12 @@
 import pandas as pd
 import torch
 
+from xlc_helpers._statistics import difference, proportion
 from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.samples import Split
-from xlc_helpers.audit.statistics import difference, proportion
 from xlc_helpers.audit.subject import Subject
-from xlc_helpers.robustness import ensemble, masking
-from xlc_helpers.robustness.risks import all_logits, margin_losses
+from xlc_helpers.robustness import all_logits, ensemble, margin_losses, masking
 
 # Beyond this, a 95% interval is already narrower than 2.3 points either way.
 MOST_ATTACKED = 2000

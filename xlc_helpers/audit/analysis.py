@@ -11,7 +11,9 @@ from typing import Any
 import pandas as pd
 import torch
 
+from xlc_helpers import records
 from xlc_helpers._device import resolve
+from xlc_helpers._statistics import LEVEL
 from xlc_helpers.audit import accuracy, notes
 from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.features import Tap, choose_taps, feature_table
@@ -19,12 +21,9 @@ from xlc_helpers.audit.jacobian import jacobian_table
 from xlc_helpers.audit.options import NEED_DATA, AuditOptions
 from xlc_helpers.audit.report import Report
 from xlc_helpers.audit.samples import Data, DataSource
-from xlc_helpers.audit.statistics import LEVEL
 from xlc_helpers.audit.subject import Subject, join
 from xlc_helpers.audit.weights import weight_tables
-from xlc_helpers.models.layers import Layout, Source, find_layout
-from xlc_helpers.models.opening import Opened, open_model
-from xlc_helpers.runs import provenance
+from xlc_helpers.models import Layout, Opened, Source, find_layout, open_model
 
 Names = str | Sequence[str] | None
 
@@ -111,7 +110,7 @@ class Audit:
             parts = {c.name: t[table] for c, t in zip(self.cases, found, strict=True) if table in t}
             stacked = pd.concat(parts, names=["model", None]).reset_index(0)
             tables[table] = stacked.reset_index(drop=True)
-        about = {"versions": provenance.versions(), "hardware": provenance.hardware(self._where())}
+        about = {"versions": records.versions(), "hardware": records.hardware(self._where())}
         return Report(tables, self.options.model_dump(mode="json"), about)
 
     def _where(self) -> str:

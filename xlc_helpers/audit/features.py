@@ -17,8 +17,8 @@ from xlc_helpers.audit.accuracy import capped
 from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.subject import Subject
-from xlc_helpers.features.taps import find_layers
-from xlc_helpers.measures.activations import layer_dependence, layer_tail
+from xlc_helpers.features import find_layers
+from xlc_helpers.measures import layer_dependence, layer_tail
 from xlc_helpers.models import flow
 
 MOST_IMAGES, POSITIONS, CHANNELS, TAPS = 2000, 32, 64, 8

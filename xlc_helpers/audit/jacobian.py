@@ -11,7 +11,7 @@ from xlc_helpers.audit.accuracy import capped
 from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.subject import Subject
-from xlc_helpers.robustness.norms import NORMS
+from xlc_helpers.robustness import NORMS
 
 MOST = 1000
 _ITERATIONS, _TOLERANCE = 30, 1e-3

@@ -4,9 +4,7 @@ import pandas as pd
 
 from xlc_helpers.audit.samples import Data
 from xlc_helpers.audit.subject import Subject
-from xlc_helpers.models.hubs import Preprocessing
-from xlc_helpers.models.layers import Layout
-from xlc_helpers.models.opening import Opened
+from xlc_helpers.models import Layout, Opened, Preprocessing
 
 NOTE, WARNING, MASKING = "note", "warning", "masked gradients"
 Note = tuple[str, str]

@@ -15,8 +15,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from xlc_helpers._files import enclosing_book, packaged_book
+from xlc_helpers._statistics import LEVEL
 from xlc_helpers.audit.findings import LIMITS, NORM_NAMES, radius
-from xlc_helpers.audit.statistics import LEVEL
 from xlc_helpers.plots import audit as plots
 
 if TYPE_CHECKING:

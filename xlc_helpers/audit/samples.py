@@ -15,7 +15,7 @@ from torch import Tensor
 
 from xlc_helpers import data
 from xlc_helpers.data import folders, named
-from xlc_helpers.models.hubs import Preprocessing
+from xlc_helpers.models import Preprocessing
 
 DataSource = data.Dataset | str | os.PathLike[str]
 _WORDNET = re.compile(r"n\d{8}")

@@ -10,11 +10,9 @@ from torch import Tensor, nn
 from xlc_helpers._device import device_of, evaluating
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.samples import Data, Samples
-from xlc_helpers.data.arrays import resize
-from xlc_helpers.models.hubs import Preprocessing
-from xlc_helpers.models.mlp import MLP
-from xlc_helpers.models.opening import Opened
-from xlc_helpers.robustness.inputs import check_inputs
+from xlc_helpers.data import resize
+from xlc_helpers.models import MLP, Opened, Preprocessing
+from xlc_helpers.robustness import check_inputs
 
 _LUMA = (0.299, 0.587, 0.114)
 

@@ -6,11 +6,10 @@ from typing import Any
 import pandas as pd
 
 from xlc_helpers import measures
-from xlc_helpers.audit.statistics import holm
-from xlc_helpers.correlation.alignment_table import alignment_tests
-from xlc_helpers.correlation.null import tau_test
-from xlc_helpers.measures.weights import layer_correlation
-from xlc_helpers.models.layers import Layout, Pair
+from xlc_helpers._statistics import holm
+from xlc_helpers.correlation import alignment_tests, tau_test
+from xlc_helpers.measures import layer_correlation
+from xlc_helpers.models import Layout, Pair
 
 
 def weight_tables(layout: Layout, name: str, seed: int) -> dict[str, pd.DataFrame]:

@@ -10,7 +10,7 @@ from xlc_helpers import theory
 from xlc_helpers._checks import require_int, require_non_negative
 from xlc_helpers._device import generator
 from xlc_helpers.certificates.network import StochasticMLP, Streams
-from xlc_helpers.robustness.losses import logit_margin
+from xlc_helpers.robustness import logit_margin
 
 _ROWS = 4096  # Draws at a time, which keeps the activations in cache.
 

@@ -12,7 +12,7 @@ from xlc_helpers._device import generator
 from xlc_helpers._matmul import linear
 from xlc_helpers.certificates.bound import errors, streams
 from xlc_helpers.certificates.network import StochasticMLP
-from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models import MLP
 
 BATCH = 250
 # The largest random turn in radians, change of scale, and shift as a share of half the side.

@@ -18,7 +18,7 @@ from xlc_helpers.certificates.bound import Certificate, certify, check_examples
 from xlc_helpers.certificates.coupling import Coupling
 from xlc_helpers.certificates.learning import learn_posterior, learn_prior
 from xlc_helpers.certificates.network import StochasticMLP
-from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models import MLP
 
 
 class Plan(Options):

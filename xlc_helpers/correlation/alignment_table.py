@@ -7,7 +7,7 @@ import pandas as pd
 from xlc_helpers._checks import require_int
 from xlc_helpers.correlation.mantel import AlignmentTest, mantel_test
 from xlc_helpers.correlation.paths import chain_units, chains
-from xlc_helpers.models.layers import Pair, Source, layer_pairs
+from xlc_helpers.models import Pair, Source, layer_pairs
 
 
 def alignment(model: Source, *, seed: int = 0) -> pd.DataFrame:

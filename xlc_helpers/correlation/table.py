@@ -5,7 +5,7 @@ from torch import Tensor
 
 from xlc_helpers._checks import require_int
 from xlc_helpers.correlation.null import TauTest, tau_test
-from xlc_helpers.models.layers import Source, layer_pairs
+from xlc_helpers.models import Source, layer_pairs
 
 
 def cross_layer(model: Source, *, example: Tensor | None = None, seed: int = 0) -> pd.DataFrame:

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from xlc_helpers import density, features, robustness
-from xlc_helpers.density.bases import unit_basis
-from xlc_helpers.models.mlp import MLP
+from xlc_helpers.density import unit_basis
+from xlc_helpers.models import MLP
 
 DEGREES = 3
 MIN_ACTIVE = 50

@@ -7,11 +7,10 @@ import pandas as pd
 from torch import Tensor
 
 from xlc_helpers import correlation
-from xlc_helpers.correlation.penalty import centred_taus
-from xlc_helpers.correlation.symmetries import balanced, mean_tau
+from xlc_helpers.correlation import balanced, centred_taus, mean_tau
 from xlc_helpers.measures import activations, weights
 from xlc_helpers.measures.names import VARIANTS
-from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models import MLP
 
 JACOBIAN_INPUTS = 200
 

@@ -8,8 +8,8 @@ import math
 import torch
 from torch import Tensor
 
-from xlc_helpers.correlation.paths import as_blocks, chains
-from xlc_helpers.models.layers import Source, find_layout
+from xlc_helpers.correlation import as_blocks, chains
+from xlc_helpers.models import Source, find_layout
 
 
 def weight_correlation(model: Source) -> float:

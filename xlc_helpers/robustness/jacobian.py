@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from xlc_helpers._checks import require_choice, require_int, require_non_negative
 from xlc_helpers._device import device_of, evaluating, generator
-from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models import MLP
 from xlc_helpers.robustness.inputs import check_inputs
 from xlc_helpers.robustness.norms import NORMS
 from xlc_helpers.robustness.risks import all_logits, margin_losses

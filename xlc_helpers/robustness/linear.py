@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._checks import require_choice, require_non_negative
-from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models import MLP
 from xlc_helpers.robustness.inputs import check_inputs
 from xlc_helpers.robustness.jacobian import jacobians
 from xlc_helpers.robustness.risks import in_points

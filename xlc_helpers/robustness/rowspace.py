@@ -12,8 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._matmul import linear, matmul
-from xlc_helpers.models.kernels import Head, as_plain_mlp, first_and_head, through_head
-from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models import MLP, Head, as_plain_mlp, first_and_head, through_head
 from xlc_helpers.robustness.norms import l2_shrink, largest
 from xlc_helpers.robustness.search import Bounds, PullBack, with_autograd
 

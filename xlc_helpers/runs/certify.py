@@ -6,11 +6,8 @@ from pydantic import Field
 
 from xlc_helpers import certificates, data
 from xlc_helpers._device import resolve
-from xlc_helpers.certificates.bound import pass_risks, streams
-from xlc_helpers.certificates.procedure import Plan
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import open_run
-from xlc_helpers.runs.settings import Settings
+from xlc_helpers.certificates import Plan, pass_risks, streams
+from xlc_helpers.records import Record, Settings, open_run
 
 POSTERIOR_FILE = "posterior.safetensors"
 

@@ -14,10 +14,8 @@ from torch.nn import functional
 
 from xlc_helpers import data
 from xlc_helpers._device import generator, resolve
+from xlc_helpers.records import Record, Settings, open_run
 from xlc_helpers.runs._information import held_out_scores, summarise
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import open_run
-from xlc_helpers.runs.settings import Settings
 
 _KEPT = 600  # Networks whose summaries the record keeps, for a scatter plot.
 

@@ -11,16 +11,11 @@ from tqdm.auto import tqdm
 from xlc_helpers import data, density, features
 from xlc_helpers._device import resolve
 from xlc_helpers._files import write_text
-from xlc_helpers.density import studies
-from xlc_helpers.density.marginals import histogram_table
-from xlc_helpers.density.tensor import require_size
-from xlc_helpers.features.cache import cached_sample
-from xlc_helpers.features.taps import find_layers
+from xlc_helpers.density import histogram_table, require_size
+from xlc_helpers.features import cached_sample, find_layers
 from xlc_helpers.models import cnn
+from xlc_helpers.records import Record, Settings, open_run
 from xlc_helpers.runs import features_network
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import open_run
-from xlc_helpers.runs.settings import Settings
 
 FILTERS_FILE = "filters.csv"
 CACHE_FOLDER = ".cache"
@@ -167,7 +162,7 @@ def _copulas(
         if dim == 2 and draw:
             gains = table[table["method"] == "log_series"].set_index("channels")["gain"]
             pair = list(map(int, gains.idxmax().split()))
-            tables["bivariate"] = studies.density_table(
+            tables["bivariate"] = density.density_table(
                 arrays[0][:, pair], arrays[1][:, pair], train.groups, methods, seed=settings.seed
             )
         if dim == settings.dim and settings.vine_subsets:
@@ -191,7 +186,7 @@ def _copulas(
             "n_terms": settings.n_terms,
             "seed": settings.seed,
         }
-        tables["noise"] = studies.noise_table(
+        tables["noise"] = density.noise_table(
             *arrays, train.groups, n_subsets=settings.noise_subsets, **sizes
         )
     return tables

@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from xlc_helpers import theory
+from xlc_helpers.records import Record, Settings, open_run
 from xlc_helpers.runs._information import held_out_scores, summarise
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import open_run
-from xlc_helpers.runs.settings import Settings
 
 WIDTH = 2
 SIZE = WIDTH**2  # Weights in a layer, which is also the sums' correlation over tau.

@@ -7,12 +7,10 @@ from pydantic import Field, model_validator
 from xlc_helpers import data, models, robustness
 from xlc_helpers._checks import require_choice
 from xlc_helpers._device import resolve
-from xlc_helpers.certificates.margin import margin_table
-from xlc_helpers.models.mlp import ACTIVATIONS
+from xlc_helpers.certificates import margin_table
+from xlc_helpers.models import ACTIVATIONS
+from xlc_helpers.records import Record, Settings, identity, open_run
 from xlc_helpers.runs import train
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import identity, open_run
-from xlc_helpers.runs.settings import Settings
 
 
 class MarginBoundSettings(Settings):

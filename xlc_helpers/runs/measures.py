@@ -12,10 +12,8 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from xlc_helpers import _plugins, data, models, training
-from xlc_helpers.measures.catalogue import measure_all
-from xlc_helpers.measures.names import OWN
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import OpenRun, identity, open_run
+from xlc_helpers.measures import OWN, measure_all
+from xlc_helpers.records import OpenRun, Record, identity, open_run
 from xlc_helpers.runs.train import TrainSettings
 from xlc_helpers.training import metrics
 

@@ -1,25 +1,9 @@
-"""Copy run records, without weights or local paths: ``python -m xlc_helpers.runs.publish``."""
+"""``python -m xlc_helpers.runs.publish SOURCE TARGET``."""
 
 import argparse
-import json
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from xlc_helpers._files import write_text
-from xlc_helpers.runs.reading import RECORD_FILE, find_records
-from xlc_helpers.runs.records import dumps
-
-
-def publish(source: Path, target: Path) -> int:
-    """Copy every record below ``source`` to the same place below ``target``, and count them."""
-    records = find_records(source)
-    for record in records:
-        content = json.loads((record.folder / RECORD_FILE).read_bytes())
-        for name, value in content["settings"].items():
-            if isinstance(value, str) and PurePath(value).is_absolute():
-                content["settings"][name] = PurePath(value).name
-        write_text(target / record.folder.relative_to(source) / RECORD_FILE, dumps(content))
-    return len(records)
-
+from xlc_helpers.records import publish
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=publish.__doc__)

@@ -8,11 +8,10 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from xlc_helpers import correlation, data, models
-from xlc_helpers.correlation.symmetries import mean_tau, move_tau
-from xlc_helpers.robustness.risks import all_logits
+from xlc_helpers.correlation import mean_tau, move_tau
+from xlc_helpers.records import Record, open_run
+from xlc_helpers.robustness import all_logits
 from xlc_helpers.runs import train
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import open_run
 
 HOMOGENEOUS = ("relu", "linear")
 

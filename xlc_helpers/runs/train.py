@@ -8,11 +8,8 @@ from torch import nn
 
 from xlc_helpers import _plugins, correlation, data, models, training
 from xlc_helpers._device import resolve
-from xlc_helpers.models.files import WEIGHTS_FILE
-from xlc_helpers.models.mlp import activation_factory
-from xlc_helpers.runs.reading import Record
-from xlc_helpers.runs.records import OpenRun, open_run
-from xlc_helpers.runs.settings import Settings
+from xlc_helpers.models import WEIGHTS_FILE, activation_factory
+from xlc_helpers.records import OpenRun, Record, Settings, open_run
 from xlc_helpers.training import metrics
 
 CHECKPOINT_FILE = "checkpoint.safetensors"

@@ -8,7 +8,12 @@ from xlc_helpers.theory.bounds import (
     mcallester_bound,
 )
 from xlc_helpers.theory.gaussian import gaussian_kl, gaussian_kl_lower_bound
-from xlc_helpers.theory.recursion import correlation_kl, correlation_kl_gradient, max_common_tau
+from xlc_helpers.theory.recursion import (
+    correlation_kl,
+    correlation_kl_gradient,
+    max_common_tau,
+    sum_gains,
+)
 
 __all__ = [
     "binary_kl",

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from xlc_helpers.models.saving import read_header, write_tensors
+from xlc_helpers.models import read_header, write_tensors
 
 FORMAT = 1
 

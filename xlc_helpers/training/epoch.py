@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._device import generator
-from xlc_helpers.correlation.penalty import tau_penalty
+from xlc_helpers.correlation import tau_penalty
 from xlc_helpers.training.objectives import START_SCALE, natural_loss, trades_from
 from xlc_helpers.training.protocol import Protocol
 

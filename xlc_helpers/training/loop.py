@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from xlc_helpers._device import resolve, stream_seed
-from xlc_helpers.data.dataset import Dataset
-from xlc_helpers.models.mlp import MLP
-from xlc_helpers.robustness.inputs import check_inputs
+from xlc_helpers.data import Dataset
+from xlc_helpers.models import MLP
+from xlc_helpers.robustness import check_inputs
 from xlc_helpers.training import checkpoint as checkpoints
 from xlc_helpers.training import metrics
 from xlc_helpers.training.epoch import make_optimiser, train_epoch

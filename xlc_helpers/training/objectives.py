@@ -8,11 +8,7 @@ from xlc_helpers._checks import require_non_negative
 from xlc_helpers._device import evaluating, generator
 from xlc_helpers._matmul import linear
 from xlc_helpers.models import kernels
-from xlc_helpers.robustness import rowspace
-from xlc_helpers.robustness.attack import Attack
-from xlc_helpers.robustness.losses import kl_from
-from xlc_helpers.robustness.norms import NORMS
-from xlc_helpers.robustness.search import Bounds, PixelSpace, ascend
+from xlc_helpers.robustness import NORMS, Attack, Bounds, PixelSpace, ascend, kl_from, rowspace
 
 START_SCALE = 0.001
 

@@ -6,9 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from xlc_helpers._checks import require_choice
 from xlc_helpers._options import Options
-from xlc_helpers.robustness.attack import Attack
-from xlc_helpers.robustness.norms import NORMS
-from xlc_helpers.robustness.search import Bounds
+from xlc_helpers.robustness import NORMS, Attack, Bounds
 
 _CHOICES = {"objective": ("natural", "trades"), "norm": tuple(NORMS)}
 

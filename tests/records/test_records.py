@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from xlc_helpers import data, models, robustness, runs
+from xlc_helpers.records.publishing import publish
+from xlc_helpers.records.writing import identity
 from xlc_helpers.runs import train
-from xlc_helpers.runs.publish import publish
-from xlc_helpers.runs.records import identity
 
 SMALL = {"limit": 60, "width": 8, "epochs": 2, "attack_steps": 2, "device": "cpu"}
 

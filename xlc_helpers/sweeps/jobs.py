@@ -16,8 +16,8 @@ from typing import Any
 
 from xlc_helpers import __version__, _plugins
 from xlc_helpers._files import data_home
-from xlc_helpers.runs.reading import read_record
-from xlc_helpers.runs.sweeps.file import Sweep
+from xlc_helpers.records import read_record
+from xlc_helpers.sweeps.file import Sweep
 
 _NAMED_DATA = {
     "cifar10": "cifar-10-*",

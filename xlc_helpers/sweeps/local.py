@@ -8,8 +8,8 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from xlc_helpers.runs.sweeps.jobs import Job
-from xlc_helpers.runs.sweeps.launch import Outcome, launch, thread_limit
+from xlc_helpers.sweeps.jobs import Job
+from xlc_helpers.sweeps.launch import Outcome, launch, thread_limit
 
 
 def cores() -> int:

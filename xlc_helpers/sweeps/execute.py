@@ -1,4 +1,4 @@
-"""The subprocess that executes one job: ``python -m xlc_helpers.runs.sweeps.execute SCRATCH``.
+"""The subprocess that executes one job: ``python -m xlc_helpers.sweeps.execute SCRATCH``.
 
 It is a process of its own because papermill changes the state of the whole process. It stops, with
 its kernel, when its standard input closes, which happens however its parent ends.
@@ -21,9 +21,9 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 
 from xlc_helpers._files import write_text
-from xlc_helpers.runs.reading import RUN_LOG
-from xlc_helpers.runs.sweeps.jobs import Job
-from xlc_helpers.runs.sweeps.launch import BUSY, ERROR_FILE, JOB_FILE, KERNEL_FILE, kernel_command
+from xlc_helpers.records import RUN_LOG
+from xlc_helpers.sweeps.jobs import Job
+from xlc_helpers.sweeps.launch import BUSY, ERROR_FILE, JOB_FILE, KERNEL_FILE, kernel_command
 
 
 def main(scratch: Path) -> int:

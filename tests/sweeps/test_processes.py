@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from xlc_helpers import runs
-from xlc_helpers.runs.sweeps.local import cores
+from xlc_helpers.sweeps.local import cores
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -171,7 +171,7 @@ def test_dask_scheduler_with_two_workers(bench):
 
 
 def test_a_worker_with_other_versions_or_paths_is_refused(tmp_path):
-    from xlc_helpers.runs.sweeps.cluster import _mismatch, _versions
+    from xlc_helpers.sweeps.cluster import _mismatch, _versions
 
     assert _mismatch(_versions(), [str(tmp_path)]) is None
     assert "not 0.1. Use the same" in _mismatch(_versions() | {"torch": "0.1"}, [])

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from xlc_helpers.audit_command import audit
+from xlc_helpers.cli.audit import audit
 
 app = typer.Typer(
     help="What dependence inside a network says about generalization and robustness.",
@@ -20,9 +20,9 @@ app = typer.Typer(
 @app.command()
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where the copy goes.")]) -> None:
     """Write an editable copy of the book, with its records. Nothing is overwritten."""
-    from xlc_helpers import book_commands
+    from xlc_helpers.cli.book import copy
 
-    written, kept = book_commands.init(folder)
+    written, kept = copy(folder)
     for path in kept:
         print(f"Kept your {path}")
     print(f"Wrote {written} files. Build the book with: xlc book {folder}")
@@ -35,9 +35,9 @@ def book(
     ] = None,
 ) -> None:
     """Execute every chapter and write the book to _build/html."""
-    from xlc_helpers import book_commands
+    from xlc_helpers.cli.book import build
 
-    raise typer.Exit(book_commands.build(folder))
+    raise typer.Exit(build(folder))
 
 
 @app.command()
@@ -54,9 +54,9 @@ def sweep(
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and stop.")] = False,
 ) -> None:
     """Execute a run notebook for every point of a grid. Repeat the command to resume."""
-    from xlc_helpers.runs.sweeps import command
+    from xlc_helpers import sweeps
 
-    raise typer.Exit(command.sweep(file, out, jobs, threads, scheduler, dry_run))
+    raise typer.Exit(sweeps.sweep(file, out, jobs, threads, scheduler, dry_run))
 
 
 app.command()(audit)
@@ -67,7 +67,3 @@ def main() -> None:
         app(prog_name="xlc")
     except (ValueError, TypeError, OSError) as error:
         sys.exit(f"xlc: {error}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""The software and hardware that a number came from."""
+"""The software and hardware that a number came from. Torch is imported only when it is asked."""
 
 import os
 import platform
@@ -9,10 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-import torch
 from threadpoolctl import threadpool_limits
-
-from xlc_helpers._device import resolve
 
 _PACKAGES = ("xlc", "torch", "torchvision", "timm", "numpy", "scipy", "pandas", "scikit-learn")
 
@@ -22,6 +19,10 @@ def versions() -> dict[str, str]:
 
 
 def hardware(device: str = "cpu") -> dict[str, Any]:
+    import torch
+
+    from xlc_helpers._device import resolve
+
     chosen = resolve(device)
     return {
         "system": f"{platform.system()} {platform.machine()}",
@@ -49,6 +50,8 @@ def threads(count: int | None) -> Iterator[None]:
     if count is None:
         yield
         return
+    import torch
+
     previous = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

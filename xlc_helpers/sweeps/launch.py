@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from xlc_helpers._files import write_text
-from xlc_helpers.runs.sweeps.jobs import Job
+from xlc_helpers.sweeps.jobs import Job
 
 JOB_FILE, ERROR_FILE, KERNEL_FILE = "job.json", "error.txt", "kernel.pid"
 BUSY = 75

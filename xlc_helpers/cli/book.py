@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 
 from xlc_helpers._files import enclosing_book, packaged_book, write_bytes
-from xlc_helpers.runs.sweeps.launch import kernel_command
+from xlc_helpers.sweeps import kernel_command
 
 _PARTS = ("_config.yml", "_toc.yml", "book/**/*", "notebooks/*.ipynb", "notebooks/*/*")
 
 
-def init(folder: Path) -> tuple[int, list[Path]]:
+def copy(folder: Path) -> tuple[int, list[Path]]:
     """Copy the book into ``folder``. Returns how many files were written, and those left alone."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file. Name a folder, new or not.")

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from xlc_helpers.runs.sweeps.cluster import Cluster
-from xlc_helpers.runs.sweeps.file import read_sweep
-from xlc_helpers.runs.sweeps.jobs import Job, plan
-from xlc_helpers.runs.sweeps.launch import Outcome
-from xlc_helpers.runs.sweeps.local import Local
+from xlc_helpers.sweeps.cluster import Cluster
+from xlc_helpers.sweeps.file import read_sweep
+from xlc_helpers.sweeps.jobs import Job, plan
+from xlc_helpers.sweeps.launch import Outcome
+from xlc_helpers.sweeps.local import Local
 
 # Ctrl-C, a closed terminal, and what batch schedulers send before they kill a job.
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU")

@@ -11,7 +11,7 @@ from typing import Any
 
 from xlc_helpers._checks import unknown
 from xlc_helpers._files import enclosing_book, packaged_book
-from xlc_helpers.runs.sweeps import strict_yaml
+from xlc_helpers.sweeps import strict_yaml
 
 MAX_RUNS = 100_000
 _KEYS = ("notebook", "parameters", "grid")

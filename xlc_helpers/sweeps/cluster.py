@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from xlc_helpers._files import data_home
-from xlc_helpers.runs.sweeps.jobs import Job
-from xlc_helpers.runs.sweeps.launch import Outcome, launch, thread_limit
+from xlc_helpers.sweeps.jobs import Job
+from xlc_helpers.sweeps.launch import Outcome, launch, thread_limit
 
 _PATIENCE = 30  # Seconds.
 

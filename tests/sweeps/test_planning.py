@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from xlc_helpers._files import packaged_book
-from xlc_helpers.runs.sweeps import local
-from xlc_helpers.runs.sweeps.command import sweep
-from xlc_helpers.runs.sweeps.file import read_sweep
-from xlc_helpers.runs.sweeps.jobs import plan
+from xlc_helpers.sweeps import local
+from xlc_helpers.sweeps.command import sweep
+from xlc_helpers.sweeps.file import read_sweep
+from xlc_helpers.sweeps.jobs import plan
 
 GOOD = "notebook: light.ipynb\nparameters:\n  lr: 3e-4\n  source: no\ngrid:\n  k: [1, 2]\n"
 

@@ -1,0 +1,3 @@
+from xlc_helpers.cli.app import main
+
+main()

@@ -1,0 +1,60 @@
+"""The settings of a run: checked before any work, and hashed into its identity."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+
+from xlc_helpers._options import Options
+
+
+class Settings(Options):
+    """What every kind of run shares. A subclass names its ``kind`` and adds its fields.
+
+    Defaults are frozen: only settings that differ from them are hashed, so changing a default
+    would silently give old records a new meaning. ``unhashed`` lists the fields that say where
+    and how a run executes. Add to it any path whose content is hashed in its place.
+    """
+
+    kind: ClassVar[str]
+    unhashed: ClassVar[frozenset[str]] = frozenset({"out", "device", "threads", "dataset"})
+
+    out: str = "runs"
+    device: str = "auto"
+    threads: int | None = Field(None, ge=1)
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        """Read the settings from a notebook's ``globals()``, refusing a misspelt parameter."""
+        given = {name: namespace[name] for name in cls.model_fields if name in namespace}
+        injected: dict[str, Any] = dict.fromkeys(_injected(namespace))
+        return cls(**injected | given)
+
+    def hashed(self) -> dict[str, Any]:
+        """The settings that are part of the run's identity."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.unhashed))
+
+
+def _injected(namespace: Mapping[str, Any]) -> list[str]:
+    """The names that papermill set, read from its cell in IPython's history of inputs.
+
+    A name that an earlier cell also sets is a parameter that the reader added to the notebook.
+    """
+    declared: set[str] = set()
+    for cell in namespace.get("In", ()):
+        try:
+            body = ast.parse(cell).body
+        except SyntaxError:
+            continue
+        names = [
+            node.id
+            for statement in body
+            if isinstance(statement, ast.Assign | ast.AnnAssign)
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        ]
+        if cell.startswith("# Parameters\n"):
+            return [name for name in names if name not in declared]
+        declared.update(names)
+    return []
