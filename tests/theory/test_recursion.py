@@ -1,3 +1,4 @@
+import doctest
 import subprocess
 import sys
 
@@ -50,6 +51,56 @@ def test_relative_accuracy_at_huge_widths_and_tiny_tau(width, fraction):
             slopes.append(float((precise_kl(widths, moved) - expected) / (moved[i] - taus[i])))
     assert theory.correlation_kl(widths, taus) == pytest.approx(float(expected), rel=1e-13, abs=0)
     np.testing.assert_allclose(theory.correlation_kl_gradient(widths, taus), slopes, rtol=1e-12)
+
+
+def dense_unit_covariance(widths, taus):
+    """Entry by entry: a weight is (layer, unit that it enters, unit that it leaves)."""
+    weights = [
+        (l, i, j) for l in range(len(widths) - 1) for i, j in np.ndindex(widths[l + 1], widths[l])
+    ]
+    upper = np.array(
+        [
+            [taus[l] if (m, leaves) == (l + 1, enters) else 0 for m, _, leaves in weights]
+            for l, enters, _ in weights
+        ]
+    )
+    return np.eye(len(weights)) + upper + upper.T
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_unit_kl_gradient_and_limit_match_the_dense_covariance(seed):
+    rng = np.random.default_rng(seed)
+    widths = rng.integers(1, 6, rng.integers(3, 8))
+    limit, each = theory.max_common_tau(widths, structure="unit"), np.eye(len(widths) - 2)
+    taus = limit * rng.uniform(-0.99, 0.99, len(each))
+    dense = dense_unit_covariance(widths, taus)
+    assert theory.correlation_kl(widths, taus, structure="unit") == pytest.approx(
+        -np.linalg.slogdet(dense).logabsdet / 2, rel=1e-9, abs=1e-13
+    )
+    # Jacobi's formula. The covariance is linear in tau.
+    directions = [dense_unit_covariance(widths, one) - np.eye(len(dense)) for one in each]
+    slopes = [-np.trace(np.linalg.solve(dense, direction)) / 2 for direction in directions]
+    gradient = theory.correlation_kl_gradient(widths, taus, structure="unit")
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-8)
+    smallest = np.linalg.eigvalsh(dense_unit_covariance(widths, limit * each.sum(0)))[0]
+    assert smallest == pytest.approx(0, abs=1e-12)
+    with pytest.raises(ValueError, match=r"max_common_tau\(widths, structure='unit'\)"):
+        theory.correlation_kl(widths, limit * (1 + 1e-9), structure="unit")
+
+
+def test_a_tiny_unit_tau_costs_half_its_square_for_each_pair_that_meets():
+    kl = theory.correlation_kl([3072, 256, 10], 1e-30, structure="unit")
+    assert kl == pytest.approx(3072 * 256 * 10 * 1e-60 / 2, rel=1e-13, abs=0)
+
+
+def test_a_misspelt_structure_gets_a_suggestion():
+    with pytest.raises(ValueError, match="Did you mean 'all-ones'"):
+        theory.max_common_tau([2, 2, 2], structure="all_ones")
+
+
+def test_the_docstrings_examples():
+    failed, attempted = doctest.testmod(theory.recursion)
+    assert attempted and not failed
 
 
 def test_int64_widths_do_not_overflow():
