@@ -1,33 +1,61 @@
-"""The report's 95% intervals, and its correction for multiple tests."""
+"""Every 95% interval, and every correction for multiple tests."""
 
-import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import binomtest
+from scipy import stats
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 LEVEL = 0.05
+Z = 1.96  # Rounded, as in Eq. 5 of the copula appendix.
 
 
-def proportion(count: int, n: int) -> dict[str, float]:
+def t_half_width(error: Any, freedom: Any) -> Any:
+    """Half of Student's interval for an estimate with this standard error."""
+    return error * stats.t.ppf(1 - LEVEL / 2, freedom)
+
+
+def half_width(values: Any) -> Any:
+    """Half of Student's interval for the mean of each pandas column or group; NaN for one value."""
+    return t_half_width(values.sem(), values.count() - 1)
+
+
+def median_interval(values: ArrayLike) -> tuple[float, float]:
+    """The two order statistics that enclose the median, whatever the law; NaN below six values."""
+    ordered = np.sort(np.asarray(values, dtype=float))
+    rank = int(stats.binom.ppf(LEVEL / 2, len(ordered), 0.5))
+    return (ordered[rank - 1], ordered[-rank]) if rank else (np.nan, np.nan)
+
+
+def bootstrap_interval(resampled: Any) -> Any:
+    """The percentile interval of a Series of resampled estimates."""
+    return resampled.quantile([LEVEL / 2, 1 - LEVEL / 2])
+
+
+def proportion(count: Any, n: int) -> dict[str, Any]:
     """A share in points, with its exact binomial (Clopper-Pearson) interval."""
-    low, high = binomtest(count, n).proportion_ci(1 - LEVEL)
+    low, high = proportion_confint(count, n, LEVEL, "beta")
     return {"value": 100 * count / n, "low": 100 * low, "high": 100 * high}
 
 
 def difference(first: tuple[int, int], second: tuple[int, int]) -> dict[str, float]:
     """The first (count, n)'s share less the second's, in points, with Newcombe's interval."""
-    (a, a_low, a_high), (b, b_low, b_high) = (
-        (k / n, *binomtest(k, n).proportion_ci(1 - LEVEL, "wilson")) for k, n in (first, second)
-    )
-    below, above = math.hypot(a - a_low, b_high - b), math.hypot(a_high - a, b - b_low)
-    return {"value": 100 * (a - b), "low": 100 * (a - b - below), "high": 100 * (a - b + above)}
+    low, high = confint_proportions_2indep(*first, *second, method="newcomb", alpha=LEVEL)
+    value = first[0] / first[1] - second[0] / second[1]
+    return {"value": 100 * value, "low": 100 * float(low), "high": 100 * float(high)}
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
     """Holm's adjusted p-values, valid however the tests depend on each other. NaN is no test."""
+    # statsmodels' version has no place for NaN, and runs the garbage collector at every call.
     p = np.asarray(p_values, dtype=float)
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
+
+
+def bonferroni(p_values: Any, tests: Any) -> Any:
+    """Each p-value adjusted for the number of tests in its family."""
+    return np.minimum(p_values * tests, 1)

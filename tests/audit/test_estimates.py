@@ -1,30 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from xlc_helpers import models
-from xlc_helpers._statistics import difference, holm, proportion
 from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.features import describe
 from xlc_helpers.audit.jacobian import power_iteration
-
-
-@pytest.mark.parametrize(("count", "n"), [(0, 10), (3, 17), (40, 40)])
-def test_intervals_match_statsmodels(count, n):
-    share, gap = proportion(count, n), difference((count, n), (5, 60))
-    expected = proportion_confint(count, n, method="beta")
-    np.testing.assert_allclose([share["low"], share["high"]], 100 * np.array(expected))
-    expected = confint_proportions_2indep(count, n, 5, 60, method="newcomb")
-    np.testing.assert_allclose([gap["low"], gap["high"]], 100 * np.array(expected))
-
-
-def test_holm_matches_statsmodels_and_skips_nan():
-    p = np.random.default_rng(0).random(20) ** 4
-    found = holm([np.nan, *p])
-    assert np.isnan(found[0])
-    np.testing.assert_allclose(found[1:], multipletests(p, method="holm")[1])
 
 
 @pytest.mark.parametrize(

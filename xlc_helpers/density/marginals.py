@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import digamma, xlogy
 
 from xlc_helpers._checks import require_choice, require_int
+from xlc_helpers._statistics import Z
 from xlc_helpers.density._arrays import Array, as_columns, require_rows
 from xlc_helpers.density.tails import gaussian_tail_parameter, require_quantile, tail_parameter
 
@@ -73,7 +74,7 @@ def layer_summary(table: pd.DataFrame) -> pd.DataFrame:
     ``best`` is the share of filters that the family fits best.
     """
     scores = table.loc[table["status"] == "fitted", [f"kl_{name}" for name in FAMILIES]]
-    mean, half = scores.mean().to_numpy(), 1.96 * scores.sem().to_numpy()
+    mean, half = scores.mean().to_numpy(), Z * scores.sem().to_numpy()
     best = scores.eq(scores.min(axis=1), axis=0).mean().to_numpy()
     columns = {"kl": mean, "low": mean - half, "high": mean + half, "best": best}
     return pd.DataFrame({"family": FAMILIES, **columns, "filters": len(scores)})

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from xlc_helpers._checks import require_choice, require_int
+from xlc_helpers._statistics import half_width
 from xlc_helpers.density._arrays import Array, as_columns, as_groups
 from xlc_helpers.density.archimedean import BoundaryWarning
 from xlc_helpers.density.baselines import GaussianCopula, HistogramCopula, IndependenceCopula
@@ -99,8 +99,7 @@ def summarise_copulas(scores: pd.DataFrame, *, against: str | None = None) -> pd
     if against is not None:
         require_choice("method", against, gains.columns)
         gains = gains.sub(gains[against], axis=0)
-    mean, count = gains.mean(), gains.count()
-    half = stats.t.ppf(0.975, count - 1) * gains.sem()
+    mean, count, half = gains.mean(), gains.count(), half_width(gains)
     columns = {"gain": mean, "low": mean - half, "high": mean + half}
     return pd.DataFrame(columns | {"wins": (gains > 0).sum(), "subsets": count}).reset_index()
 

@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import ndtri
-from scipy.stats import binom
 
+from xlc_helpers._statistics import median_interval
 from xlc_helpers.density._arrays import Array, as_columns
 
 MIN_EXCEEDANCES = 20
@@ -56,13 +56,10 @@ def tail_summary(table: pd.DataFrame) -> pd.DataFrame:
     statistics, and missing below six filters. ``tail_gaussian`` is the reference's median.
     """
     known = table[table["tail"].notna()]
-    tails = np.sort(known["tail"].to_numpy(dtype=float))
-    rank = int(binom.ppf(0.025, len(tails), 0.5))
-    low, high = (tails[rank - 1], tails[-rank]) if rank else (np.nan, np.nan)
+    low, high = median_interval(known["tail"])
     row = {"tail": known["tail"].median(), "low": low, "high": high}
-    return pd.DataFrame([row | {"tail_gaussian": known["tail_gaussian"].median()}]).assign(
-        filters=len(tails)
-    )
+    row |= {"tail_gaussian": known["tail_gaussian"].median(), "filters": len(known)}
+    return pd.DataFrame([row])
 
 
 def require_quantile(quantile: float) -> None:

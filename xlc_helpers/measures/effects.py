@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+
+from xlc_helpers._statistics import t_half_width
 
 OUTCOMES = ("gap", "test_robust_risk", "tau_balanced", "alignment_mean")
 
@@ -26,6 +27,6 @@ def penalty_effects(runs: pd.DataFrame) -> pd.DataFrame:
         for outcome in OUTCOMES:
             slope = x @ within[outcome] / (x @ x)
             error = np.sqrt(np.sum((within[outcome] - slope * x) ** 2) / freedom / (x @ x))
-            half = stats.t.ppf(0.975, freedom) * error
+            half = t_half_width(error, freedom)
             rows.append((depth, outcome, len(networks), slope, slope - half, slope + half))
     return pd.DataFrame(rows, columns=["depth", "outcome", "networks", "slope", "low", "high"])

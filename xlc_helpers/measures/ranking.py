@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from xlc_helpers._checks import require_choice, require_int
+from xlc_helpers._statistics import bootstrap_interval
 from xlc_helpers.measures.kendall import all_pairs, by_axis, concordance
 from xlc_helpers.measures.names import OWN, VARIANTS
 
@@ -113,6 +114,5 @@ def _columns(frame: pd.DataFrame, measure: str, outcome: str) -> tuple[np.ndarra
 
 
 def _interval(name: str, values: np.ndarray) -> dict[str, float]:
-    resampled = pd.Series(values[1:])
-    low, high = resampled.quantile([0.025, 0.975])
+    low, high = bootstrap_interval(pd.Series(values[1:]))
     return {name: values[0], f"{name}_low": low, f"{name}_high": high}

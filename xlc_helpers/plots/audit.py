@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
+from xlc_helpers._statistics import LEVEL
 from xlc_helpers.plots import style
 
 _LONGEST_NAME = 44
 
 
-def pairs(table: pd.DataFrame, level: float = 0.05) -> Figure:
+def pairs(table: pd.DataFrame, level: float = LEVEL) -> Figure:
     """τ̂ in units of its null, and alignment. Pairs that are significant at ``level`` are filled."""
     figure, (left, right) = style.subplots(1, 2)
     left.axhspan(-2, 2, color=style.GREY, alpha=style.BAND, linewidth=0)

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
+from xlc_helpers._statistics import proportion
 from xlc_helpers.plots import style
 
 
@@ -61,8 +62,7 @@ def risk_against_radius(table: pd.DataFrame, n: int) -> Figure:
     figure, axes = style.subplots(height=3.2)
     for name, marker in zip(table, style.MARKERS, strict=False):
         (line,) = axes.plot(table.index, table[name], marker=marker, label=name)
-        tests = [stats.binomtest(round(risk * n / 100), n) for risk in table[name]]
-        low, high = 100 * np.array([test.proportion_ci() for test in tests]).T
+        _, low, high = proportion((table[name] * n / 100).round(), n).values()
         axes.fill_between(
             table.index, low, high, color=line.get_color(), alpha=style.BAND, linewidth=0
         )

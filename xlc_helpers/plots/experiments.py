@@ -5,15 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pandas.api.typing import SeriesGroupBy
-from scipy import stats
 
+from xlc_helpers._statistics import half_width
 from xlc_helpers.plots import style
 from xlc_helpers.plots.training import null_band, pairs_in
-
-
-def half_width(values: SeriesGroupBy) -> pd.Series:
-    """Half of the 95% t interval of each group's mean; NaN for a single seed."""
-    return values.sem() * stats.t.ppf(0.975, values.count() - 1)
 
 
 def with_interval(values: SeriesGroupBy, scale: float = 1) -> pd.Series:

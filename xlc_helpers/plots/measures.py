@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from xlc_helpers._statistics import Z
 from xlc_helpers.plots import style
 
 NAMES = {
@@ -86,7 +87,7 @@ def calibration(p_values: pd.DataFrame) -> Figure:
     """The distribution function of each column's p-values, beside that of a valid test."""
     figure, axis = style.subplots(height=3)
     level = np.linspace(0, 1, 200)
-    noise = 1.96 * np.sqrt(level * (1 - level) / len(p_values))
+    noise = Z * np.sqrt(level * (1 - level) / len(p_values))
     axis.fill_between(
         level, level - noise, level + noise, color=style.GREY, alpha=0.3, lw=0, label="A valid test"
     )

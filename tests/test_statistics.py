@@ -1,0 +1,39 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from xlc_helpers import _statistics as statistics
+
+
+@pytest.mark.parametrize(("count", "n"), [(0, 10), (3, 17), (40, 40)])
+def test_a_share_has_the_exact_binomial_interval(count, n):
+    share, expected = statistics.proportion(count, n), stats.binomtest(count, n).proportion_ci()
+    np.testing.assert_allclose([share["low"], share["high"]], 100 * np.array(expected))
+
+
+@pytest.mark.parametrize(("count", "n"), [(0, 10), (3, 17), (40, 40)])
+def test_a_difference_combines_two_wilson_intervals(count, n):
+    (a, a_low, a_high), (b, b_low, b_high) = (
+        (k / m, *stats.binomtest(k, m).proportion_ci(method="wilson"))
+        for k, m in [(count, n), (5, 60)]
+    )
+    offsets = [0, -np.hypot(a - a_low, b_high - b), np.hypot(a_high - a, b - b_low)]
+    found = statistics.difference((count, n), (5, 60))
+    np.testing.assert_allclose(list(found.values()), 100 * (a - b + np.array(offsets)))
+
+
+def test_corrections_match_a_case_worked_by_hand_and_skip_nan():
+    p = np.array([0.04, np.nan, 0.01, 0.03, 0.6])
+    np.testing.assert_allclose(statistics.holm(p), [0.09, np.nan, 0.04, 0.09, 0.6])
+    np.testing.assert_allclose(statistics.bonferroni(p, 4), [0.16, np.nan, 0.04, 0.12, 1])
+    assert np.isnan(statistics.holm([np.nan])).all() and len(statistics.holm([])) == 0
+
+
+def test_groups_of_unequal_size_each_get_their_own_t_interval():
+    values = pd.Series(np.random.default_rng(0).normal(size=9), index=[*"aaabbbbbc"])
+    found = statistics.half_width(values.groupby(level=0))
+    for group in "ab":
+        low, high = stats.ttest_1samp(values[group], 0).confidence_interval()
+        assert found[group] == pytest.approx((high - low) / 2)
+    assert np.isnan(found["c"])
