@@ -14,7 +14,7 @@ from harness import RESULTS, save
 from pyautoattack import AutoAttack
 
 from xlc_helpers import data, models, runs
-from xlc_helpers.robustness.ensemble import worst_case
+from xlc_helpers.robustness import worst_case
 
 
 def compare(net: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, eps: float) -> dict:

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import nn
 
 from xlc_helpers import models, robustness
-from xlc_helpers.robustness import losses, rowspace
-from xlc_helpers.robustness.norms import NORMS
-from xlc_helpers.robustness.search import PixelSpace, ascend
+from xlc_helpers.robustness.attacks import losses, rowspace
+from xlc_helpers.robustness.attacks.loop import PixelSpace, ascend
+from xlc_helpers.robustness.attacks.norms import NORMS
 
 SHAPE = (3, 4, 4)
 KERNELS = ["auto", "general"]
@@ -51,7 +51,7 @@ def test_kernels_agree_in_float32_at_sizes_that_use_the_fast_product():
         pixels = PixelSpace(net, x, None, NORMS["l2"], 1.0, None)
         for _ in range(5):
             for space in (rows, pixels):
-                ascend(space, losses.cross_entropy(y), 1, 0.5)
+                ascend(space, losses.cross_entropy(y), [0.5])
             fast, general = (space.inputs(space.position()) for space in (rows, pixels))
             assert length(fast - general).max() < 1e-4
     # Two iterates can tie to within rounding, so compare the margins of the chosen ones.
@@ -82,7 +82,7 @@ def test_general_loop_is_foolbox(norm, eps, bounds):
         wrapped, x, y, epsilon=eps
     )
     space = PixelSpace(net, x, None, NORMS[norm], eps, bounds)
-    ascend(space, losses.cross_entropy(y), 10, eps / 4)
+    ascend(space, losses.cross_entropy(y), [eps / 4] * 10)
     torch.testing.assert_close(space.inputs(space.position()), expected, atol=1e-9, rtol=0)
 
 

@@ -8,8 +8,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from xlc_helpers import models, robustness, training
 from xlc_helpers._device import resolve
-from xlc_helpers.robustness.attack import Attack
-from xlc_helpers.robustness.risks import robust_losses
+from xlc_helpers.robustness import Attack, robust_losses
 from xlc_helpers.training.epoch import make_optimiser, train_epoch
 
 ATTACKS = [{}, {"norm": "linf", "eps": 0.1}, {"bounds": (0, 1), "loss": "margin"}]

@@ -8,7 +8,7 @@ from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.samples import Split
 from xlc_helpers.audit.subject import Subject
-from xlc_helpers.robustness import all_logits, ensemble, margin_losses, masking
+from xlc_helpers.robustness import WorstCaseSearch, all_logits, margin_losses
 
 # Beyond this, a 95% interval is already narrower than 2.3 points either way.
 MOST_ATTACKED = 2000
@@ -48,21 +48,16 @@ def robust_table(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Robust accuracy at each radius and at zero, and any signs of masked gradients."""
     test, radii = subject.samples.test, (0.0, *options.radii)
-    threat = (options.norm, (0, 1) if options.clip else None)
-    few = test.take(range(min(capped(test, options), subject.batch_size, masking.EXAMPLES)))[0]
-    signs = masking.local_signs(subject.model, few, *threat, options.seed)
-    robust, broken_by = [], []
+    bounds = (0, 1) if options.clip else None
+    search = WorstCaseSearch(subject.model, radii, options.norm, bounds, options.seed)
+    search.probe(test.take(range(min(capped(test, options), subject.batch_size, search.PROBED)))[0])
     most = capped(test, options, MOST_ATTACKED)
-    for batch in budget.batches(most, least=subject.least, largest=subject.batch_size):
-        found = ensemble.attack_batch(
-            subject.model, *test.take(batch), radii, *threat, options.seed
-        )
-        robust.append(found[0].cpu())
-        broken_by += found[2]
-    n = len(broken_by)
+    batches = budget.batches(most, least=subject.least, largest=subject.batch_size)
+    robust = [search.attack(*test.take(batch))[0] for batch in batches]
+    n = len(search.broken_by)
     rows = [
         {"norm": options.norm, "eps": eps, "n": n, "robust": count, **proportion(count, n)}
         for eps, count in zip(radii, torch.cat(robust, 1).sum(1).tolist(), strict=True)
     ]
     table = pd.DataFrame(rows).rename(columns={"value": "accuracy"})
-    return table, signs + masking.search_signs(broken_by)
+    return table, search.warnings

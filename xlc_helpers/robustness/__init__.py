@@ -1,28 +1,25 @@
 """Attacks, the risks that they measure, and bounds from the Jacobian."""
 
-from xlc_helpers.robustness.attack import Attack, pgd
-from xlc_helpers.robustness.ensemble import WorstCase, worst_case
+from xlc_helpers.robustness.attacks.loop import Bounds
+from xlc_helpers.robustness.attacks.losses import logit_margin
+from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.attacks.pgd import Attack, pgd, trades_logits
+from xlc_helpers.robustness.attacks.worst_case import WorstCase, WorstCaseSearch, worst_case
 from xlc_helpers.robustness.inputs import check_inputs
-from xlc_helpers.robustness.jacobian import (
-    SLOPES,
-    JacobianBound,
-    jacobian_bound,
-    jacobian_norms,
-    lipschitz_bound,
-)
-from xlc_helpers.robustness.linear import linear_robust_risk
-from xlc_helpers.robustness.losses import kl_from, logit_margin
-from xlc_helpers.robustness.norms import NORMS
-from xlc_helpers.robustness.risk_split import RiskTerms, risk_terms
+from xlc_helpers.robustness.jacobian import jacobian_norms, power_iteration
+from xlc_helpers.robustness.proofs.linear import linear_robust_risk
+from xlc_helpers.robustness.proofs.lipschitz import SLOPES, lipschitz_bound
+from xlc_helpers.robustness.proofs.risk_bound import JacobianBound, jacobian_bound
 from xlc_helpers.robustness.risks import (
+    RiskTerms,
     all_logits,
     in_points,
     margin_losses,
     risk,
+    risk_terms,
     robust_losses,
     robust_risk,
 )
-from xlc_helpers.robustness.search import Bounds, PixelSpace, ascend
 
 __all__ = [
     "JacobianBound",

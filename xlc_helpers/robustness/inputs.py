@@ -5,8 +5,8 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from xlc_helpers._device import device_of, evaluating
-from xlc_helpers.robustness.search import Bounds
+from xlc_helpers.robustness.attacks.loop import Bounds
+from xlc_helpers.robustness.gradients import borrowed
 
 
 def check_inputs(model: nn.Module, x: Tensor, y: Tensor, bounds: Bounds = None) -> Tensor:
@@ -39,9 +39,14 @@ def check_inputs(model: nn.Module, x: Tensor, y: Tensor, bounds: Bounds = None) 
     return y.reshape(-1).long()
 
 
+def batch_size_for(x: Tensor, pixels: int = 2**21) -> int:
+    """Autograd keeps every activation, so large images go a few at a time."""
+    return max(1, min(1000, pixels // x[0].numel()))
+
+
 def _check_outputs(model: nn.Module, x: Tensor, y: Tensor) -> None:
-    with torch.no_grad(), evaluating(model):
-        out = model(x.to(device_of(model, x.device), copy=True))
+    with borrowed(model, x) as (x,):
+        out = model(x)
     if not isinstance(out, Tensor) or out.ndim != 2 or len(out) != len(x) or out.shape[1] < 2:
         found = f"shape {tuple(out.shape)}" if isinstance(out, Tensor) else type(out).__name__
         raise ValueError(

@@ -5,16 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xlc_helpers._checks import require_non_negative
-from xlc_helpers._device import evaluating, generator
-from xlc_helpers._matmul import linear
-from xlc_helpers.models import kernels
-from xlc_helpers.robustness import NORMS, Attack, Bounds, PixelSpace, ascend, kl_from, rowspace
+from xlc_helpers._device import generator
+from xlc_helpers.models import logits
+from xlc_helpers.robustness import Attack, Bounds, trades_logits
 
 START_SCALE = 0.001
 
 
 def natural_loss(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-    return F.cross_entropy(kernels.logits(model, x), y)
+    return F.cross_entropy(logits(model, x), y)
 
 
 def trades_loss(
@@ -46,22 +45,7 @@ def trades_from(
     model: nn.Module, x: Tensor, y: Tensor, start: Tensor, beta: float, attack: Attack
 ) -> Tensor:
     """The TRADES loss for a given start of the inner attack."""
-    size = 2 * attack.eps / attack.steps
-    net = rowspace.applies(model, attack.norm, attack.bounds) if attack.kernel == "auto" else None
-    if net is None:
-        with torch.no_grad(), evaluating(model):
-            pixels = PixelSpace(model, x, start, NORMS[attack.norm], attack.eps, attack.bounds)
-            ascend(pixels, kl_from(model(x)), attack.steps, size)
-        clean, adversarial = model(x), model(pixels.inputs(pixels.position()))
-    else:
-        layer = rowspace.FirstLayer(net)
-        z = layer.pre_activation(x)
-        with torch.no_grad(), evaluating(net):
-            rows = rowspace.RowSpace(layer, x, z.detach(), start, attack.eps)
-            ascend(rows, kl_from(kernels.through_head(z.clone(), layer.head)), attack.steps, size)
-        # W(x + δ), with δ = s·δ₀ + Vᵀc never formed.
-        moved = z + rows.s * layer.shift(start) + linear(rows.c, layer.gram.T)
-        clean, adversarial = (kernels.through_head(each, layer.head) for each in (z, moved))
+    clean, adversarial = trades_logits(model, x, start, attack)
     # Log probabilities on both sides keep the loss and its gradient finite at any logits.
     log_p, log_q = clean.log_softmax(1), adversarial.log_softmax(1)
     return F.nll_loss(log_p, y) + beta * (log_p.exp() * (log_p - log_q)).sum(1).mean()

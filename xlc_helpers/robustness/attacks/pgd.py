@@ -1,4 +1,4 @@
-"""Projected gradient descent against any classifier."""
+"""Projected gradient descent against any classifier, to measure it or to train it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,12 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._checks import require_choice, require_int, require_non_negative
-from xlc_helpers._device import device_of, evaluating, generator
-from xlc_helpers.robustness import rowspace
-from xlc_helpers.robustness.inputs import check_inputs
-from xlc_helpers.robustness.losses import LOSSES
-from xlc_helpers.robustness.norms import NORMS
-from xlc_helpers.robustness.search import Bounds, PixelSpace, Space, worst_iterate
+from xlc_helpers._device import generator
+from xlc_helpers._matmul import linear
+from xlc_helpers.models import through_head
+from xlc_helpers.robustness.attacks import rowspace
+from xlc_helpers.robustness.attacks.loop import Bounds, PixelSpace, Space, ascend, worst_iterate
+from xlc_helpers.robustness.attacks.losses import LOSSES, kl_from
+from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.gradients import borrowed
+from xlc_helpers.robustness.inputs import batch_size_for, check_inputs
 
 
 @dataclass(frozen=True)
@@ -45,26 +48,25 @@ class Attack:
             if self.step_size == 0:
                 raise ValueError("step_size must be positive, or the attack would not move.")
 
+    def first_layer(self, model: nn.Module) -> rowspace.FirstLayer | None:
+        """What the row-space kernel needs, if this attack uses it."""
+        net = rowspace.applies(model, self.norm, self.bounds) if self.kernel == "auto" else None
+        return rowspace.FirstLayer(net) if net else None
+
     def batches(self, model: nn.Module, x: Tensor, y: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each batch's adversarial inputs and their logit margins. It never waits on the host."""
-        net = rowspace.applies(model, self.norm, self.bounds) if self.kernel == "auto" else None
-        device = device_of(model, x.device)
-        # Autograd keeps every activation of a general model, so large images go a few at a time.
-        size = self.batch_size or (1000 if net else max(1, min(1000, 2**21 // x[0].numel())))
         with torch.no_grad():
-            layer = rowspace.FirstLayer(net) if net else None
+            layer = self.first_layer(model)
+        size = self.batch_size or (1000 if layer else batch_size_for(x))
         for first in range(0, x.shape[0], size):
-            with torch.inference_mode(False), torch.no_grad(), evaluating(model):
-                # The copies are ordinary tensors, even inside torch.inference_mode.
-                xs, ys = (t[first : first + size].detach().to(device, copy=True) for t in (x, y))
+            with borrowed(model, x[first : first + size], y[first : first + size]) as (xs, ys):
                 found = self._attack(model, layer, xs, ys, first)
             yield found
 
     def _attack(
         self, model: nn.Module, layer: rowspace.FirstLayer | None, x: Tensor, y: Tensor, first: int
     ) -> tuple[Tensor, Tensor]:
-        size = self.step_size or 2.5 * self.eps / self.steps
-        steps = self.steps if self.eps > 0 else 0
+        sizes = [self.step_size or 2.5 * self.eps / self.steps] * (self.steps if self.eps else 0)
         best, lowest = x, x.new_full(y.shape, torch.inf)
         for restart in range(self.restarts):
             start = self._start(x, restart, first) if restart else None
@@ -73,7 +75,7 @@ class Attack:
                 space = PixelSpace(model, x, start, NORMS[self.norm], self.eps, self.bounds)
             else:
                 space = rowspace.RowSpace(layer, x, layer.pre_activation(x), start, self.eps)
-            found, margin = worst_iterate(space, LOSSES[self.loss](y), y, steps, size)
+            found, margin = worst_iterate(space, LOSSES[self.loss](y), y, sizes)
             better = (margin < lowest).view(-1, *[1] * (x.ndim - 1))
             best = torch.where(better, found, best) if restart else found
             lowest = torch.minimum(margin, lowest)
@@ -119,3 +121,25 @@ def pgd(
     y = check_inputs(model, x, y, bounds)
     parts = [found.to(x.device) for found, _ in attack.batches(model, x, y)]
     return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def trades_logits(
+    model: nn.Module, x: Tensor, start: Tensor, attack: Attack
+) -> tuple[Tensor, Tensor]:
+    """The logits at ``x``, and where PGD from ``x + start`` ends, both with the weights' gradients.
+
+    This is TRADES' inner attack: it raises the KL divergence from the clean prediction.
+    """
+    sizes = [2 * attack.eps / attack.steps] * attack.steps
+    if (layer := attack.first_layer(model)) is None:
+        with borrowed(model):
+            pixels = PixelSpace(model, x, start, NORMS[attack.norm], attack.eps, attack.bounds)
+            ascend(pixels, kl_from(model(x)), sizes)
+        return model(x), model(pixels.inputs(pixels.position()))
+    z = layer.pre_activation(x)
+    with borrowed(model):
+        rows = rowspace.RowSpace(layer, x, z.detach(), start, attack.eps)
+        ascend(rows, kl_from(through_head(z.clone(), layer.head)), sizes)
+    # W(x + δ), with δ = s·δ₀ + Vᵀc never formed.
+    moved = z + rows.s * layer.shift(start) + linear(rows.c, layer.gram.T)
+    return through_head(z, layer.head), through_head(moved, layer.head)

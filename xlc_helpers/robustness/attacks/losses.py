@@ -24,12 +24,12 @@ def cross_entropy(y: Tensor) -> Direction:
 
 def margin(y: Tensor) -> Direction:
     """The gradient of ``max_{j != y} z_j - z_y``."""
+    return lambda logits: towards(_others(logits, y).argmax(1), y, logits)
 
-    def direction(logits: Tensor) -> Tensor:
-        rival = _others(logits, y).argmax(1, keepdim=True)
-        return torch.zeros_like(logits).scatter_(1, rival, 1.0).scatter_(1, y[:, None], -1.0)
 
-    return direction
+def towards(rival: Tensor, y: Tensor, logits: Tensor) -> Tensor:
+    """The gradient of ``z_rival - z_y``."""
+    return torch.zeros_like(logits).scatter_(1, rival[:, None], 1.0).scatter_(1, y[:, None], -1.0)
 
 
 def kl_from(clean_logits: Tensor) -> Direction:

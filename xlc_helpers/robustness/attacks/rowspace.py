@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from xlc_helpers._matmul import linear, matmul
 from xlc_helpers.models import MLP, Head, as_plain_mlp, first_and_head, through_head
-from xlc_helpers.robustness.norms import l2_shrink, largest
-from xlc_helpers.robustness.search import Bounds, PullBack, with_autograd
+from xlc_helpers.robustness.attacks.loop import Bounds
+from xlc_helpers.robustness.attacks.norms import l2_shrink, largest
+from xlc_helpers.robustness.gradients import PullBack, with_autograd
 
 _aten = torch.ops.aten
 # Each activation, and its derivative from the incoming gradient and the activation's output.
@@ -73,7 +74,7 @@ class RowSpace:
         head, z = self.layer.head, torch.add(self.clean, self.u, out=self.scratch)
         if all(type(activation) in _RULES for activation, _ in head):
             return _by_hand(z, head)
-        return with_autograd(lambda z: through_head(z.clone(), head), z)
+        return with_autograd(lambda z: through_head(z, head), z)
 
     def step(self, gradient: Tensor, size: float) -> None:
         g = gradient.div_(largest(torch.abs(gradient, out=self.scratch)))

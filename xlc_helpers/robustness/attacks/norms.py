@@ -9,8 +9,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from xlc_helpers._checks import require_choice
-
 
 class Norm(NamedTuple):
     start: Callable[[int, int, torch.Generator], Tensor]  # Uniform in the unit ball.
@@ -53,8 +51,3 @@ NORMS = {
         lambda delta, eps: delta.clamp(-eps, eps),
     ),
 }
-
-
-def get_norm(name: str) -> Norm:
-    require_choice("norm", name, NORMS)
-    return NORMS[name]

@@ -1,16 +1,16 @@
 """The one PGD loop, and the general space in which it moves: the pixels."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
-from xlc_helpers.robustness.losses import Direction, logit_margin
-from xlc_helpers.robustness.norms import Norm
+from xlc_helpers.robustness.attacks.losses import Direction, logit_margin
+from xlc_helpers.robustness.attacks.norms import Norm
+from xlc_helpers.robustness.gradients import PullBack, with_autograd
 
 Bounds = tuple[float, float] | None
-PullBack = Callable[[Tensor], Tensor]
 
 
 class Space(Protocol):
@@ -29,55 +29,33 @@ class Space(Protocol):
         """The perturbed inputs at ``position``."""
 
 
-def ascend(
-    space: Space,
-    direction: Direction,
-    steps: int,
-    size: float,
-    watch: Callable[[Tensor], None] | None = None,
-) -> None:
-    """Projected gradient ascent. ``watch`` sees the logits of every iterate, first and last too."""
-    for _ in range(steps):
+def ascend(space: Space, loss: Direction, sizes: Iterable[float]) -> None:
+    """Projected gradient ascent, with a step for each of the ``sizes``."""
+    for size in sizes:
         logits, pull_back = space.evaluate()
-        if watch:
-            watch(logits)
-        space.step(pull_back(direction(logits)), size)
-    if watch:
-        watch(space.evaluate()[0])
+        space.step(pull_back(loss(logits)), size)
 
 
 def worst_iterate(
-    space: Space, direction: Direction, y: Tensor, steps: int, size: float
+    space: Space, loss: Direction, y: Tensor, sizes: Iterable[float]
 ) -> tuple[Tensor, Tensor]:
     """For each example, the iterate with the smallest logit margin, and that margin."""
     best = [coordinates.clone() for coordinates in space.position()]
     lowest = torch.full_like(y, torch.inf, dtype=best[0].dtype)
 
-    def watch(logits: Tensor) -> None:
-        margin = logit_margin(logits, y)
+    def watched(logits: Tensor) -> Tensor:
         # A NaN output is not a correct answer.
-        margin = torch.where(margin.isnan(), -torch.inf, margin)
+        margin = logit_margin(logits, y).nan_to_num(-torch.inf)
         better = margin < lowest
         lowest.copy_(torch.where(better, margin, lowest))
         for kept, current in zip(best, space.position(), strict=True):
             # Exact at weights 0 and 1, and several times as fast as torch.where.
             kept.lerp_(current, better[:, None].to(kept.dtype))
+        return logits
 
-    ascend(space, direction, steps, size, watch)
+    ascend(space, lambda logits: loss(watched(logits)), sizes)
+    watched(space.evaluate()[0])
     return space.inputs(best), lowest
-
-
-def with_autograd(function: Callable[[Tensor], Tensor], at: Tensor) -> tuple[Tensor, PullBack]:
-    """Evaluate ``function`` with its pull-back, leaving every parameter's ``grad`` alone."""
-    with torch.enable_grad():
-        leaf = at.detach().requires_grad_()
-        logits = function(leaf)
-    if not logits.requires_grad:
-        raise ValueError(
-            "The model's output has no gradient with respect to its input, so it cannot be "
-            "attacked with PGD. Remove any detach() or no_grad() from its forward pass."
-        )
-    return logits.detach(), lambda seed: torch.autograd.grad(logits, leaf, seed)[0].nan_to_num(0.0)
 
 
 class PixelSpace:
@@ -93,27 +71,29 @@ class PixelSpace:
         bounds: Bounds,
     ) -> None:
         self.model, self.norm, self.eps, self.bounds = model, norm, eps, bounds
-        self.shape, self.x = x.shape, x.reshape(x.shape[0], -1)
+        self.shape, self.x = x.shape[1:], x.flatten(1)
         self.delta = torch.zeros_like(self.x)
         if start is not None:
-            self._move_to(self.delta + start)
+            self.move_to(self.delta + start)
 
     def evaluate(self) -> tuple[Tensor, PullBack]:
-        # The copy lets a model begin with an in-place operation.
-        return with_autograd(lambda x: self.model(x.clone()), self.inputs(self.position()))
+        return with_autograd(self.model, self.inputs(self.position()))
 
     def step(self, gradient: Tensor, size: float) -> None:
         unit = self.norm.normalise(gradient.reshape(self.x.shape))
-        self._move_to(self.delta.add_(unit, alpha=size))
+        self.move_to(self.delta.add_(unit, alpha=size))
 
     def position(self) -> list[Tensor]:
         return [self.delta]
 
     def inputs(self, position: list[Tensor]) -> Tensor:
         moved = self.x + position[0]
-        return (moved if self.bounds is None else moved.clamp_(*self.bounds)).view(self.shape)
+        return (moved if self.bounds is None else moved.clamp_(*self.bounds)).view(-1, *self.shape)
 
-    def _move_to(self, delta: Tensor) -> None:
-        self.delta = self.norm.project(delta, self.eps)
-        if self.bounds is not None:
-            self.delta.add_(self.x).clamp_(*self.bounds).sub_(self.x)
+    def move_to(self, delta: Tensor) -> None:
+        self.delta = self.clipped(self.norm.project(delta, self.eps))
+
+    def clipped(self, delta: Tensor) -> Tensor:
+        if self.bounds is None:
+            return delta
+        return delta.add_(self.x).clamp_(*self.bounds).sub_(self.x)

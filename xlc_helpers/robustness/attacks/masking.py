@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from xlc_helpers._device import device_of, evaluating
-from xlc_helpers.robustness.norms import NORMS
-from xlc_helpers.robustness.search import Bounds
-from xlc_helpers.robustness.siege import Siege, rising_loss, untargeted
-
-EXAMPLES = 32
+from xlc_helpers.robustness.attacks.loop import Bounds
+from xlc_helpers.robustness.attacks.losses import cross_entropy
+from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.attacks.searches import Survivors, untargeted
 
 
 def search_signs(broken_by: Sequence[str]) -> list[str]:
@@ -25,14 +23,8 @@ def search_signs(broken_by: Sequence[str]) -> list[str]:
     ]
 
 
-def local_signs(model: nn.Module, x: Tensor, norm: str, bounds: Bounds, seed: int) -> list[str]:
-    """A sentence for each sign that the model shows near the examples ``x``."""
-    with torch.inference_mode(False), torch.no_grad(), evaluating(model):
-        inputs = x.detach().to(device_of(model, x.device), copy=True)
-        return _local_signs(model, inputs, norm, bounds, seed)
-
-
-def _local_signs(model: nn.Module, x: Tensor, norm: str, bounds: Bounds, seed: int) -> list[str]:
+def local_signs(model: nn.Module, x: Tensor, norm: str, bounds: Bounds) -> list[str]:
+    """A sentence for each sign that the model, in evaluation mode, shows near ``x``."""
     first, second = model(x.clone()), model(x.clone())
     if not torch.allclose(first, second, rtol=1e-3, atol=1e-3 * float(first.abs().max())):
         return ["The model's output is random, so single gradients and predictions mislead."]
@@ -40,17 +32,16 @@ def _local_signs(model: nn.Module, x: Tensor, norm: str, bounds: Bounds, seed: i
     # Wide enough to reach every input of this range.
     span = float(x.max() - x.min()) or 1.0
     reach = span * (math.sqrt(x[0].numel()) if norm == "l2" else 1.0)
-    siege = Siege(model, x, first.argmax(1), reach, norm, bounds, seed)
-    rows = siege.standing()
-    gradient, _ = siege.gradient(rows, torch.zeros_like(siege.x), rising_loss(siege))
+    left = Survivors(model, x, first.argmax(1), NORMS[norm], reach, bounds)
+    direction = cross_entropy(left.y)(first)
+    gradient = left.evaluate()[1](direction).flatten(1)
     flat = gradient.abs().amax(1) == 0
     if flat.sum() > 0.05 * n:
         found.append(f"The gradient is zero or undefined at {int(flat.sum())} of {n} examples.")
 
     # A small step along the gradient must raise the loss by about what the gradient predicts.
     step = 1e-3 * span * NORMS["l2"].normalise(gradient)
-    direction = rising_loss(siege)(first, rows)[0]
-    change = siege.logits(siege.x + step) - siege.logits(siege.x - step)
+    change = model(x + step.view_as(x)) - model(x - step.view_as(x))
     ratio = (direction * change).sum(1) / (2 * (gradient * step).sum(1))
     wrong = ~flat & ~((ratio > 0.25) & (ratio < 4))
     if wrong.sum() > 0.5 * n:
@@ -59,7 +50,7 @@ def _local_signs(model: nn.Module, x: Tensor, norm: str, bounds: Bounds, seed: i
             "step changes the loss."
         )
 
-    untargeted(siege)
-    if (left := len(siege.standing())) > 0.1 * n:
-        found.append(f"With no limit on the radius, PGD left {left} of {n} predictions unchanged.")
+    untargeted(left, 0)
+    if (kept := len(left.rows)) > 0.1 * n:
+        found.append(f"With no limit on the radius, PGD left {kept} of {n} predictions unchanged.")
     return found

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from xlc_helpers import models, robustness
-from xlc_helpers.robustness.ensemble import worst_case
+from xlc_helpers.robustness import worst_case
 
 
 def labelled(net, n=200):

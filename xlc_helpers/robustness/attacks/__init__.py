@@ -1,0 +1,1 @@
+"""Searches for adversarial inputs. What they find bounds robust accuracy from above."""

@@ -1,0 +1,147 @@
+"""The three attacks of ``worst_case``. Each drops an example once it is broken.
+
+All examples share their random draws, so the batch size cannot change a result.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from xlc_helpers._device import generator
+from xlc_helpers.robustness.attacks.loop import Bounds, PixelSpace, ascend
+from xlc_helpers.robustness.attacks.losses import Direction, cross_entropy, logit_margin, towards
+from xlc_helpers.robustness.attacks.norms import NORMS, Norm
+from xlc_helpers.robustness.gradients import PullBack
+
+STEPS = 20
+TARGETS, TRIAL_STEPS, FINALISTS = 9, 3, 2
+QUERIES = 100
+
+
+class Survivors(PixelSpace):
+    """The examples still unbroken at one radius. ``rows`` are their places in the batch."""
+
+    def __init__(
+        self, model: nn.Module, x: Tensor, y: Tensor, norm: Norm, eps: float, bounds: Bounds
+    ) -> None:
+        super().__init__(model, x, None, norm, eps, bounds)
+        self.y, self.rows = y, torch.arange(len(y), device=y.device)
+        # For the whole batch: which examples are broken, and by what input.
+        self.broken, self.found = torch.zeros_like(y, dtype=torch.bool), x.clone()
+
+    def evaluate(self) -> tuple[Tensor, PullBack]:
+        logits, pull_back = super().evaluate()
+        self._judge(logits)
+
+        def or_zero(direction: Tensor) -> Tensor:
+            try:
+                return pull_back(direction)
+            except torch.OutOfMemoryError:
+                raise
+            except (RuntimeError, ValueError):  # The masking checks report a missing gradient.
+                return torch.zeros_like(self.x)
+
+        return logits, or_zero
+
+    def margins(self) -> Tensor:
+        return self._judge(self.model(self.inputs(self.position())))
+
+    def step(self, gradient: Tensor, size: float) -> None:
+        super().step(gradient, size)
+        self.drop_broken()
+
+    def move_to(self, delta: Tensor) -> None:
+        # Clipping first lets the L2 projection spend the whole radius inside the box.
+        self.delta = self.norm.project(self.clipped(delta), self.eps)
+
+    def descend(self, loss: Direction, steps: int, start: Tensor | None = None) -> None:
+        """PGD whose step shrinks from the ball's diameter to nothing.
+
+        Long steps find the right side of the ball, and short ones settle on it.
+        """
+        self.delta = torch.zeros_like(self.x)
+        if start is not None:
+            self.move_to(self.delta + start.to(self.x) * self.eps)
+        cosines = (math.cos(math.pi * k / steps) for k in range(steps) if len(self.rows))
+        ascend(self, loss, (self.eps * (1 + cosine) for cosine in cosines))
+        if len(self.rows):
+            self.margins()
+            self.drop_broken()
+
+    def drop_broken(self) -> None:
+        if len(keep := (~self.broken[self.rows]).nonzero()[:, 0]) < len(self.rows):
+            self.rows, self.x, self.y = self.rows[keep], self.x[keep], self.y[keep]
+            self.delta = self.delta[keep]
+
+    def _judge(self, logits: Tensor) -> Tensor:
+        margin = logit_margin(logits, self.y)
+        if (wrong := ~(margin > 0)).any():  # Written this way, NaN is not a correct answer.
+            self.broken[self.rows[wrong]] = True
+            self.found[self.rows[wrong]] = self.inputs(self.position())[wrong]
+        return margin
+
+
+def untargeted(left: Survivors, seed: int) -> None:
+    left.descend(lambda logits: cross_entropy(left.y)(logits), STEPS)
+
+
+def targeted(left: Survivors, seed: int) -> None:
+    """A short trial towards each likely class, then a full run towards those that came closest."""
+    clean = left.model(left.inputs([torch.zeros_like(left.x)]))
+    others = clean.scatter(1, left.y[:, None], -torch.inf)
+    likely = others.topk(min(TARGETS, clean.shape[1] - 1)).indices
+    rivals = likely.new_zeros(len(left.broken), likely.shape[1]).index_copy_(0, left.rows, likely)
+
+    def run(target: Tensor, steps: int, start: Tensor | None = None) -> Tensor:
+        gap = clean.new_full(target.shape, torch.inf)
+
+        def loss(logits: Tensor) -> Tensor:
+            direction = towards(target[left.rows], left.y, logits)
+            gap[left.rows] = torch.minimum(gap[left.rows], -(direction * logits).sum(1))
+            return direction
+
+        left.descend(loss, steps, start)
+        return gap
+
+    gaps = torch.stack([run(target, TRIAL_STEPS) for target in rivals.T], 1)
+    for stream, target in enumerate(rivals.gather(1, gaps.argsort(1)[:, :FINALISTS]).T, start=1):
+        run(target, STEPS, left.norm.start(1, left.x.shape[1], generator(seed, stream)))
+
+
+def random_search(left: Survivors, seed: int) -> None:
+    """Change one random square at a time, and keep the change if the margin falls.
+
+    This follows the Square attack (Andriushchenko et al., 2020), with far fewer queries. Its job
+    is to succeed where gradients mislead, and so to expose that.
+    """
+    random = generator(seed, 0)
+    shape = tuple(left.shape) if len(left.shape) == 3 else (1, 1, left.x.shape[1])
+    left.delta, lowest = torch.zeros_like(left.x), left.x.new_full(left.broken.shape, torch.inf)
+    for query in range(QUERIES):
+        patch = _square(shape, 0.8 * 0.1 ** (query / QUERIES), random).to(left.x)
+        kept = left.delta
+        if left.norm is NORMS["l2"]:
+            moved = kept + 0.5 * left.eps * patch / patch.norm()
+            left.move_to(left.eps * left.norm.normalise(moved))
+        else:
+            left.move_to(kept + 2 * left.eps * patch)
+        margin, before = left.margins(), lowest[left.rows]
+        # Ties are taken, to cross the plateaus of a quantised model.
+        left.delta = kept.lerp_(left.delta, (margin <= before)[:, None].to(kept.dtype))
+        lowest[left.rows] = torch.minimum(margin.to(before), before)
+        left.drop_broken()
+        if len(left.rows) == 0:
+            return
+
+
+def _square(shape: tuple[int, ...], side: float, random: torch.Generator) -> Tensor:
+    """A flat image that is ±1, by channel, on a window whose sides are ``side`` of the image's."""
+    window = [slice(None)]
+    for length in shape[1:]:
+        size = max(1, round(side * length))
+        first = int(torch.randint(length - size + 1, (), generator=random))
+        window.append(slice(first, first + size))
+    patch = torch.zeros(shape)
+    patch[tuple(window)] = 2.0 * torch.randint(2, (shape[0], 1, 1), generator=random) - 1
+    return patch.view(1, -1)

@@ -1,0 +1,133 @@
+"""Robust accuracy as the worst case, for each example, over several attacks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+
+import torch
+from torch import Tensor, nn
+
+from xlc_helpers._checks import require_choice, require_int, require_non_negative
+from xlc_helpers.robustness.attacks import masking
+from xlc_helpers.robustness.attacks.loop import Bounds
+from xlc_helpers.robustness.attacks.losses import logit_margin
+from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.attacks.searches import Survivors, random_search, targeted, untargeted
+from xlc_helpers.robustness.gradients import borrowed
+from xlc_helpers.robustness.inputs import batch_size_for, check_inputs
+
+ATTACKS = {"pgd": untargeted, "targeted": targeted, "random search": random_search}
+_CAUSES = ("none", "clean", *ATTACKS)
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    """What ``worst_case`` found.
+
+    ``robust[k, i]`` is true if no attack broke example ``i`` within ``eps[k]``. ``inputs`` holds
+    the misclassified input found at the smallest radius, or else the clean one. ``broken_by``
+    names the attack that found it: ``"clean"`` if none was needed, ``"none"`` if all failed.
+    ``warnings`` lists signs of masked gradients, under which the accuracy may be far too high.
+    """
+
+    eps: tuple[float, ...]
+    robust: Tensor
+    inputs: Tensor
+    broken_by: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def accuracy(self) -> list[float]:
+        """The robust accuracy at each radius, in points. It is an upper bound on the truth."""
+        return (100 * self.robust.double().mean(1)).tolist()
+
+
+def worst_case(
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    *,
+    eps: float | Sequence[float] = 1.0,
+    norm: str = "l2",
+    bounds: Bounds = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+) -> WorstCase:
+    """Attack each example until one of three attacks breaks it, at one radius or several.
+
+    They are PGD on the cross entropy, PGD towards each of the nine likeliest wrong classes, and a
+    random search that uses no gradient. ``bounds=(0, 1)`` clips to the pixel range. The model
+    returns logits; it is run in evaluation mode and left as it was found.
+    """
+    radii = _checked_radii(eps)
+    require_choice("norm", norm, NORMS)
+    require_int("seed", seed, 0)
+    if batch_size is not None:
+        require_int("batch_size", batch_size, 1)
+    y = check_inputs(model, x, y, bounds)
+    size = batch_size or batch_size_for(x, 2**20)
+    search = WorstCaseSearch(model, radii, norm, bounds, seed)
+    robust, inputs = zip(*map(search.attack, x.split(size), y.split(size)), strict=True)
+    search.probe(x[: min(size, search.PROBED)])
+    causes, signs = tuple(search.broken_by), tuple(search.warnings)
+    return WorstCase(radii, torch.cat(robust, 1), torch.cat(inputs), causes, signs)
+
+
+def _checked_radii(eps: float | Sequence[float]) -> tuple[float, ...]:
+    radii = [eps] if isinstance(eps, Real | str) else list(eps)  # type: ignore[arg-type]
+    for radius in radii:
+        require_non_negative("eps", radius)
+    if not radii or radii != sorted(set(radii)):  # type: ignore[type-var]
+        raise ValueError(f"eps must be one radius, or several in increasing order, not {eps!r}.")
+    return tuple(map(float, radii))  # type: ignore[arg-type]
+
+
+@dataclass
+class WorstCaseSearch:
+    """``worst_case`` on checked arguments, a batch at a time, for a caller that may stop early."""
+
+    PROBED = 32  # Examples enough for ``probe``.
+
+    model: nn.Module
+    radii: Sequence[float]
+    norm: str
+    bounds: Bounds
+    seed: int
+    broken_by: list[str] = field(default_factory=list)
+    _signs: list[str] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._signs + masking.search_signs(self.broken_by)
+
+    def probe(self, x: Tensor) -> None:
+        """Look for signs of masked gradients near the examples ``x``."""
+        with borrowed(self.model, x) as (x,):
+            self._signs += masking.local_signs(self.model, x, self.norm, self.bounds)
+
+    def attack(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch's ``robust`` and ``inputs``, as in ``WorstCase``.
+
+        The largest radius goes first. An example that survives it is robust at every smaller one,
+        and one that falls usually does so at once. So each pays for all the attacks about once.
+        """
+        home = x.device
+        with borrowed(self.model, x, y) as (x, y):
+            right = logit_margin(self.model(x.clone()), y) > 0
+            robust, inputs, causes = right.repeat(len(self.radii), 1), x.clone(), (~right).long()
+            rows = right.nonzero()[:, 0]
+            for k, eps in reversed(list(enumerate(self.radii))):
+                if eps == 0 or len(rows) == 0:
+                    break
+                left = Survivors(self.model, x[rows], y[rows], NORMS[self.norm], eps, self.bounds)
+                cause = causes[rows]
+                for name, attack in ATTACKS.items():
+                    if len(left.rows):
+                        before = left.broken.clone()
+                        attack(left, self.seed)
+                        cause.masked_fill_(left.broken & ~before, _CAUSES.index(name))
+                causes[rows], broken = cause, left.broken.nonzero()[:, 0]
+                rows = rows[broken]
+                robust[k, rows], inputs[rows] = False, left.found[broken]
+        self.broken_by += [_CAUSES[k] for k in causes.tolist()]
+        return robust.to(home), inputs.to(home)

@@ -1,0 +1,1 @@
+"""What holds for every perturbation. It bounds robust accuracy from below."""
