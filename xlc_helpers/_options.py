@@ -1,6 +1,8 @@
 """A frozen set of checked options, with errors in plain words."""
 
 import os
+import re
+from numbers import Real
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -24,9 +26,38 @@ class Options(BaseModel):
         annotation = str(cls.model_fields[str(info.field_name)].annotation)
         if isinstance(value, bool) and "bool" not in annotation and "Any" not in annotation:
             raise ValueError("this is not a switch that takes true or false")
+        if re.match(r"(typing\.Optional\[)?tuple\[", annotation):
+            return listed(value, names="tuple[str" in annotation)
         if type(value) is int and annotation == str(str):
             return str(value)  # papermill reads a folder called 2026 as a number.
         return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def listed(value: Any, *, names: bool) -> Any:
+    """A list of names or numbers, which a command line or papermill gives as one number or text."""
+    if isinstance(value, str):
+        text = value.strip().strip("[]()")
+        parts = text.split(",") if names and "," in text else text.replace(",", " ").split()
+        value = [part.strip().strip("'\"") for part in parts if part.strip()]
+    elif isinstance(value, Real):
+        value = [value]
+    if not isinstance(value, list | tuple):
+        return value
+    if not names:
+        return [_fraction(item) for item in value]
+    if any(isinstance(name, float) for name in value):
+        raise ValueError("a name such as 1.10 was read as a number; quote it, or pass it by -r")
+    return [str(name).strip() for name in value]
+
+
+def _fraction(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    top, _, bottom = value.partition("/")
+    try:
+        return float(top) / float(bottom or 1)
+    except (ValueError, ZeroDivisionError):
+        raise ValueError("give numbers or fractions, with commas between them") from None
 
 
 def _explain(problem: Any, owner: type[BaseModel]) -> str:

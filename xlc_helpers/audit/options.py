@@ -1,6 +1,5 @@
 """What an audit can be told, checked before any work."""
 
-from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -27,22 +26,11 @@ class AuditOptions(Options):
     layers: tuple[str, ...] | None = Field(None, min_length=1)
     seed: int = Field(0, ge=0)
 
-    @field_validator("mean", "std", "eps", mode="before")
-    @classmethod
-    def _numbers(cls, value: Any) -> Any:
-        """A command line and papermill give a list as text, such as ``0.5,1`` or ``4/255``."""
-        if isinstance(value, bool) or value is None:
-            return value
-        items = [value] if isinstance(value, Real) else _items(value)
-        try:
-            return [_fraction(item) if isinstance(item, str) else item for item in items]
-        except (ValueError, ZeroDivisionError, TypeError):
-            raise ValueError("give numbers or fractions, with commas between them") from None
-
     @field_validator("layers", mode="before")
     @classmethod
-    def _names(cls, value: Any) -> Any:
-        return _items(str(value) if isinstance(value, Real) else value)
+    def _dotted(cls, value: Any) -> Any:
+        """Released audits take ``-p layers 0.2``, which papermill reads as a number."""
+        return str(value) if isinstance(value, float) else value
 
     @model_validator(mode="after")
     def _pixel_units(self) -> Self:
@@ -53,12 +41,3 @@ class AuditOptions(Options):
     @property
     def radii(self) -> tuple[float, ...]:
         return tuple(sorted(set(self.eps))) if self.eps else RADII[self.norm]
-
-
-def _items(value: Any) -> Any:
-    return value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
-
-
-def _fraction(text: str) -> float:
-    top, _, bottom = text.partition("/")
-    return float(top) / float(bottom or 1)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import pandas as pd
 import torch
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from xlc_helpers import theory
@@ -43,14 +43,6 @@ class Plan(Options):
     searches: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     split_seed: int = Field(0, ge=0)
-
-    @field_validator("prior_scales", "tau_fractions", "ranks", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        """papermill's ``-p`` gives one number, or text such as ``0.05,0.2``."""
-        if isinstance(value, str):
-            return [part.strip() for part in value.strip("[]() ").split(",") if part.strip()]
-        return [value] if isinstance(value, int | float) else value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

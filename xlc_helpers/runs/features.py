@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import pandas as pd
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 from tqdm.auto import tqdm
 
 from xlc_helpers import data, density, features
@@ -49,17 +49,6 @@ class FeatureSettings(Settings):
     seed: int = Field(0, ge=0)
     batch_size: int = Field(16, ge=1)
     cache: bool = False
-
-    @field_validator("layers", mode="before")
-    @classmethod
-    def _names(cls, value: Any) -> Any:
-        """papermill's ``-p`` gives one string, or a number for a layer of a Sequential."""
-        if isinstance(value, str | int):
-            value = str(value).split(",")
-        names = value if isinstance(value, list | tuple) else [value]
-        if any(isinstance(name, float) for name in names):
-            raise ValueError("a name such as 1.10 was read as a number; quote it, or pass it by -r")
-        return [str(name).strip() for name in value] if isinstance(value, list | tuple) else value
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
