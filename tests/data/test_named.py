@@ -16,7 +16,7 @@ from PIL import Image
 from torchvision import datasets
 
 from xlc_helpers import data
-from xlc_helpers.data import named
+from xlc_helpers.data import downloads, named
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 3, 32, 32), dtype=np.uint8)
 LABELS = np.array([3, 0, 9, 3], dtype=np.uint8)
@@ -84,8 +84,8 @@ def served(tmp_path, monkeypatch):
     archive = files["imagenette2-320.tgz"] = tar(
         {f"imagenette2-320/{p}": jpeg.getvalue() for p in places}
     )
-    entry = (url + "imagenette2-320.tgz", md5(archive))
-    monkeypatch.setattr(datasets.Imagenette, "_ARCHIVES", {"320px": entry})
+    entry = (url + "imagenette2-320.tgz", "imagenette2-320.tgz", md5(archive))
+    monkeypatch.setattr(downloads, "_IMAGENETTE", entry)
     yield files
     server.shutdown()
     server.server_close()
@@ -114,7 +114,7 @@ def test_a_failed_download_says_what_to_put_where_and_that_works(served, tmp_pat
     served.update({file: content[:-9] for file, content in whole.items()})
     with pytest.raises(ValueError, match="downloading it failed") as error:
         data.load(name)
-    assert not [path for path in tmp_path.iterdir() if path.suffix != ".lock"]
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock"]
     served.clear()
     places = [
         tmp_path / line.split(" as ")[1]
@@ -124,7 +124,7 @@ def test_a_failed_download_says_what_to_put_where_and_that_works(served, tmp_pat
     for place in places:
         place.parent.mkdir(parents=True, exist_ok=True)
         place.write_bytes(whole[place.name][:-9])
-    with pytest.raises(ValueError, match=f"{places[0].name} is incomplete"):
+    with pytest.raises(ValueError, match="its archive is damaged"):
         data.load(name)
     for place in places:
         place.write_bytes(whole[place.name])

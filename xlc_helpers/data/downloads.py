@@ -1,91 +1,62 @@
-"""Downloads through torchvision, which appear under ``XLC_DATA`` whole or not at all."""
+"""Downloads, which appear under ``XLC_DATA`` whole or not at all."""
 
-import shutil
-import socket
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from http.client import HTTPException
 from pathlib import Path
 
 from filelock import FileLock
 
 from xlc_helpers._files import data_home
 
-_SILENT_SECONDS = 60
+Archive = tuple[str, str, str]  # URL, place under the data folder, MD5
+# torchvision lists this one only privately.
+_IMAGENETTE = (
+    "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2-320.tgz",
+    "imagenette2-320.tgz",
+    "3df6f0d01a2c9592104656642f5e78a3",
+)
 
 
-@dataclass(frozen=True)
-class _Source:
-    folder: str
-    archives: list[tuple[str, str, str]]  # URL, place under the data folder, MD5
-    download: Callable[[Path], object]
-
-
-def _source(name: str) -> _Source:
-    from torchvision import datasets
+def _source(name: str) -> tuple[str, list[Archive]]:
+    from torchvision.datasets import CIFAR10, CIFAR100, MNIST
 
     if name == "mnist":
-        mnist = datasets.MNIST
-        archives = [(mnist.mirrors[0] + f, f"MNIST/raw/{f}", md5) for f, md5 in mnist.resources]
-        return _Source("MNIST/raw", archives, partial(mnist, download=True))
+        mirror = max(MNIST.mirrors, key=lambda url: url.startswith("https"))
+        return "MNIST/raw", [(mirror + f, f"MNIST/raw/{f}", md5) for f, md5 in MNIST.resources]
     if name == "imagenette":
-        url, md5 = datasets.Imagenette._ARCHIVES["320px"]
-        download = partial(datasets.Imagenette, size="320px", download=True)
-        return _Source("imagenette2-320", [(url, "imagenette2-320.tgz", md5)], download)
-    cifar = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100
-    archives = [(cifar.url, cifar.filename, cifar.tgz_md5)]
-    return _Source(cifar.base_folder, archives, partial(cifar, train=False, download=True))
+        return "imagenette2-320", [_IMAGENETTE]
+    cifar = CIFAR10 if name == "cifar10" else CIFAR100
+    return cifar.base_folder, [(cifar.url, cifar.filename, cifar.tgz_md5)]
 
 
 def fetch(name: str) -> Path:
     """The folder of a named data set, unpacked from a local archive or a download if absent."""
-    source, home = _source(name), data_home()
-    target = home / source.folder
+    (folder, archives), home = _source(name), data_home()
+    target = home / folder
     # MNIST's archives live inside its folder, so there the folder alone proves nothing.
     if name != "mnist" and target.is_dir():
         return target
     try:
         home.mkdir(parents=True, exist_ok=True)
-        with FileLock(home / f".{name}.lock"):
+        with FileLock(home / f".{name}.lock"), tempfile.TemporaryDirectory(dir=home) as stage:
             if name == "mnist" or not target.is_dir():
-                _download(source, home)
-    except (OSError, RuntimeError, HTTPException, EOFError) as error:
-        steps = "".join(f"\n  {url}\n    as {home / place}" for url, place, _ in source.archives)
+                for archive in archives:
+                    _unpack(archive, home, Path(stage))
+                for entry in Path(stage).iterdir():
+                    entry.replace((target if name == "mnist" else home) / entry.name)
+    except (OSError, ValueError) as error:
+        steps = "".join(f"\n  {url}\n    as {home / place}" for url, place, _ in archives)
         raise ValueError(
-            f"{name} is not under {home}, and downloading it failed ({error}). "
-            f"Set XLC_DATA to a folder that holds {source.folder}/, or save{steps}"
+            f"{name} is not under {home}, or its archive is damaged, and downloading it failed "
+            f"({error}). Set XLC_DATA to a folder that holds {folder}/, or save{steps}"
         ) from error
     return target
 
 
-def _download(source: _Source, home: Path) -> None:
-    from torchvision.datasets.utils import check_integrity
+def _unpack(archive: Archive, home: Path, stage: Path) -> None:
+    import pooch
+    from torchvision.datasets.utils import extract_archive
 
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=home) as scratch:
-        stage = Path(scratch)
-        for url, place, md5 in source.archives:
-            if not (home / place).exists():
-                continue
-            if not check_integrity(home / place, md5):
-                raise ValueError(
-                    f"{home / place} is incomplete or damaged: its checksum is wrong. "
-                    f"Delete it, or replace it with {url}."
-                )
-            (stage / place).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(home / place, stage / place)
-        # torchvision sets no time-out, and would wait for ever behind a silent firewall.
-        previous = socket.getdefaulttimeout()
-        socket.setdefaulttimeout(_SILENT_SECONDS)
-        try:
-            source.download(stage)
-        finally:
-            socket.setdefaulttimeout(previous)
-        target = home / source.folder
-        if target.is_dir():
-            for file in (stage / source.folder).iterdir():
-                file.replace(target / file.name)
-        else:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            (stage / source.folder).rename(target)
+    (url, place, md5), download = archive, pooch.HTTPDownloader(progressbar=True, timeout=60)
+    path = home / place
+    pooch.retrieve(url, f"md5:{md5}", path.name, path.parent, downloader=download)
+    extract_archive(path, stage)
