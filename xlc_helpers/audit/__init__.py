@@ -2,6 +2,6 @@
 
 from xlc_helpers.audit.analysis import Audit, run
 from xlc_helpers.audit.options import AuditOptions
-from xlc_helpers.audit.report import PAGE_FILE, Report
+from xlc_helpers.audit.report import PAGE_FILE, Report, destination
 
 __all__ = ["Report", "run"]

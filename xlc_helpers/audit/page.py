@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import jinja2
@@ -16,11 +16,8 @@ from matplotlib.figure import Figure
 
 from xlc_helpers._files import enclosing_book, packaged_book
 from xlc_helpers._statistics import LEVEL
-from xlc_helpers.audit.findings import LIMITS, NORM_NAMES, radius
+from xlc_helpers.audit.findings import LIMITS, NORM_NAMES, findings, radius
 from xlc_helpers.plots import audit as plots
-
-if TYPE_CHECKING:
-    from xlc_helpers.audit.report import Report
 
 Links = Callable[[str], str]
 
@@ -44,7 +41,14 @@ def chapters(book: str | None, folder: Path) -> Links:
     return link
 
 
-def render(report: "Report", link: Links, *, whole: bool) -> str:
+def render(
+    tables: dict[str, pd.DataFrame],
+    options: dict[str, Any],
+    about: dict[str, Any],
+    link: Links,
+    *,
+    whole: bool,
+) -> str:
     """A whole page, or a fragment for a notebook."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -54,16 +58,15 @@ def render(report: "Report", link: Links, *, whole: bool) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": _number, "radius": radius}
-    tables = report.tables
     return environment.get_template("page.html").render(
         whole=whole,
         link=link,
-        findings=report.findings,
+        findings=findings(tables),
         limits=LIMITS,
         level=LEVEL,
-        options=report.options,
-        about=report.about,
-        norm=NORM_NAMES[report.options["norm"]],
+        options=options,
+        about=about,
+        norm=NORM_NAMES[options["norm"]],
         several=len(tables["models"]) > 1,
         rows={name: _numbered(table) for name, table in tables.items()},
         picture=lambda name: _picture(getattr(plots, name), tables[name]),

@@ -47,7 +47,7 @@ class Report:
         An earlier report in ``out`` is replaced, and no other file is. ``book`` is the address or
         folder of the built book, to which the sections link; the default is the local copy.
         """
-        folder = check_folder(out)
+        folder, links = destination(out, book)
         content = {
             "format": FORMAT,
             "kind": KIND,
@@ -60,7 +60,7 @@ class Report:
         # The JSON goes first, since it is what marks the folder's files as a report's.
         files = {JSON_FILE: json.dumps(content, indent=1, allow_nan=False) + "\n"}
         files |= {f"{name}.csv": _csv(table) for name, table in self.tables.items()}
-        files[PAGE_FILE] = page.render(self, page.chapters(book, folder), whole=True)
+        files[PAGE_FILE] = page.render(self.tables, self.options, self.about, links, whole=True)
         for name, text in files.items():
             write_bytes(folder / name, text.encode(errors="replace"))
         for name in set(TABLES) - set(self.tables):
@@ -76,11 +76,12 @@ class Report:
         return "\n".join([*lines, LIMITS])
 
     def _repr_html_(self) -> str:
-        return page.render(self, page.chapters(None, Path.cwd()), whole=False)
+        links = page.chapters(None, Path.cwd())
+        return page.render(self.tables, self.options, self.about, links, whole=False)
 
 
-def check_folder(out: str | os.PathLike[str]) -> Path:
-    """Refuse a folder that cannot be written, or whose own files a report would replace."""
+def destination(out: str | os.PathLike[str], book: str | None) -> tuple[Path, page.Links]:
+    """A report's folder and links. Refuses a folder whose own files a report would replace."""
     folder = Path(out).expanduser()
     existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
@@ -95,7 +96,7 @@ def check_folder(out: str | os.PathLike[str]) -> Path:
             raise ValueError(
                 f"{folder / taken[0]} exists and is not part of an audit. Choose another folder."
             )
-    return folder
+    return folder, page.chapters(book, folder)
 
 
 def _rows(table: pd.DataFrame) -> list[dict[Any, Any]]:

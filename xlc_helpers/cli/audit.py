@@ -74,9 +74,9 @@ def audit(
     ] = "auto",
 ) -> None:
     """Audit a model: write an HTML report, with its tables as JSON and CSV."""
-    from xlc_helpers.audit import page, report, run
+    from xlc_helpers.audit import destination, run
 
-    page.chapters(book, report.check_folder(out))  # Both can fail, so try them before the work.
+    destination(out, book)  # It can fail, so try it before the work.
     found = run(
         *models,
         arch=arch or None,
