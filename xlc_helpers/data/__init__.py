@@ -2,6 +2,7 @@
 
 from xlc_helpers.data.arrays import resize
 from xlc_helpers.data.dataset import Dataset, balanced_subset
-from xlc_helpers.data.loading import load
+from xlc_helpers.data.folders import ImageFolder, Prepare, fitted
+from xlc_helpers.data.loading import load, open_source
 
 __all__ = ["Dataset", "load"]

@@ -1,5 +1,8 @@
 """Folders of images, with a subfolder for each class."""
 
+import hashlib
+import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,34 +16,67 @@ from xlc_helpers.data.dataset import Dataset, Limits, allocate, balanced_subset,
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _TEST_NAMES = ("test", "val", "valid", "validation")
 _MIXED_SIZE = 224
+_HASHED_BYTES = 2**30
 
 Listing = list[tuple[Path, str]]
 Prepare = Callable[[Image.Image], Image.Image]
 
 
-def read_folder(
-    root: Path, size: int | None, limits: Limits, *, prepare: Prepare | None = None
-) -> Dataset:
-    """Read ``root/train/CLASS/*`` with ``test`` or ``val`` beside it, or just ``root/CLASS/*``.
+class ImageFolder:
+    """``root/train/CLASS/*`` with ``test`` or ``val`` beside it, or just ``root/CLASS/*``.
 
-    ``prepare`` replaces the default resizing; it must give every image the same size.
+    It is only listed here. ``files`` and ``labels`` hold the training split and then the test one.
     """
-    listings, has_split = list_splits(root)
-    classes = sorted({label for listing in listings for _, label in listing})
-    number = {label: k for k, label in enumerate(classes)}
-    files, labels = [], []
-    for listing, limit in zip(listings, limits, strict=True):
-        y = np.array([number[label] for _, label in listing], dtype=np.int64)
-        keep = balanced_subset(y, limit)
-        files.append([listing[i][0] for i in keep])
-        labels.append(torch.from_numpy(y[keep]))
-    prepare = prepare or _square(size or _common_size(files[0] + files[1]))
-    x_train, x_test = (_read_all(split, prepare) for split in files)
-    name = root.resolve().name
-    return Dataset(name, x_train, labels[0], x_test, labels[1], tuple(classes), has_split)
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.name = root, root.resolve().name
+        (train, test), self.has_split = _list_splits(root)
+        self.classes = tuple(sorted({label for _, label in train + test}))
+        number = {label: k for k, label in enumerate(self.classes)}
+        self.files, self.n_train = [path for path, _ in train + test], len(train)
+        self.labels = torch.tensor([number[label] for _, label in train + test])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one image, judged from a few; for mixed sizes, what ``load`` would give."""
+        some = self.files[:: math.ceil(len(self.files) / 32)]
+        shapes = {tuple(_read_image(path, lambda image: image).shape) for path in some}
+        return shapes.pop() if len(shapes) == 1 else (3, _MIXED_SIZE, _MIXED_SIZE)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the files or, if they are too many to read, of their sizes and dates."""
+        stats = [path.stat() for path in self.files]
+        small, digest = sum(stat.st_size for stat in stats) <= _HASHED_BYTES, hashlib.sha256()
+        for path, stat in zip(self.files, stats, strict=True):
+            digest.update(os.fsencode(path.relative_to(self.root).as_posix()))
+            digest.update(
+                path.read_bytes() if small else f"{stat.st_size} {stat.st_mtime}".encode()
+            )
+        return digest.hexdigest()
+
+    def read(self, rows: np.ndarray, prepare: Prepare) -> Tensor:
+        """These images, in [0, 1]. ``prepare`` must give them all one size."""
+        first = _read_image(self.files[rows[0]], prepare)
+        out = allocate(len(rows), tuple(first.shape))
+        out[0] = first
+        for k, row in enumerate(rows[1:], 1):
+            out[k] = _read_image(self.files[row], prepare)
+        return out.div_(255)
+
+    def load(self, size: int | None, limits: Limits) -> Dataset:
+        splits = np.split(np.arange(len(self.files)), [self.n_train])
+        train, test = (
+            rows[balanced_subset(self.labels[rows].numpy(), limit)]
+            for rows, limit in zip(splits, limits, strict=True)
+        )
+        prepare = fitted(*(size, size) if size else _common_size(self.files, [*train, *test]))
+        x_train, x_test = self.read(train, prepare), self.read(test, prepare)
+        y_train, y_test = self.labels[train], self.labels[test]
+        return Dataset(self.name, x_train, y_train, x_test, y_test, self.classes, self.has_split)
 
 
-def list_splits(root: Path) -> tuple[list[Listing], bool]:
+def _list_splits(root: Path) -> tuple[list[Listing], bool]:
     """The (file, class) pairs of each split, and whether the folder itself was split."""
     children = {child.name.lower(): child for child in _subfolders(root)}
     found = {name: _list(children[name]) for name in ("train", *_TEST_NAMES) if name in children}
@@ -78,33 +114,25 @@ def _unreadable(path: Path, error: Exception) -> ValueError:
     return ValueError(f"{path} is truncated or is not an image ({error}). Replace or remove it.")
 
 
-def _common_size(files: list[Path]) -> int | tuple[int, int]:
+def _common_size(files: list[Path], rows: list[int]) -> tuple[int, int]:
     sizes = set()
-    for path in files:
+    for path in (files[row] for row in rows):
         try:
             with Image.open(path) as image:
                 sizes.add(image.size)
         except (OSError, Image.DecompressionBombError) as error:
             raise _unreadable(path, error) from error
         if len(sizes) > 1:
-            return _MIXED_SIZE
+            return _MIXED_SIZE, _MIXED_SIZE
     return sizes.pop()
 
 
-def _square(size: int | tuple[int, int]) -> Prepare:
-    target = (size, size) if isinstance(size, int) else size
-    return lambda image: ImageOps.fit(image, target, Image.Resampling.BILINEAR)
+def fitted(width: int, height: int) -> Prepare:
+    """Crop an image's centre to these proportions, and resize it."""
+    return lambda image: ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
 
 
-def _read_all(files: list[Path], prepare: Prepare) -> Tensor:
-    first = read_image(files[0], prepare)
-    out = allocate(len(files), tuple(first.shape))
-    for i, path in enumerate(files):
-        out[i] = read_image(path, prepare)
-    return out.div_(255)
-
-
-def read_image(path: Path, prepare: Prepare) -> Tensor:
+def _read_image(path: Path, prepare: Prepare) -> Tensor:
     try:
         with Image.open(path) as stored:
             image = ImageOps.exif_transpose(stored)

@@ -7,8 +7,8 @@ from pathlib import Path
 from xlc_helpers._checks import require_int, unknown
 from xlc_helpers.data.arrays import read_npz
 from xlc_helpers.data.dataset import Dataset, Limits
-from xlc_helpers.data.folders import read_folder
-from xlc_helpers.data.named import LOADERS
+from xlc_helpers.data.folders import ImageFolder
+from xlc_helpers.data.named import LOADERS, imagenette_folder
 
 
 def load(
@@ -25,23 +25,34 @@ def load(
     ``size`` crops each image to its central square and resizes that. ``limit`` keeps a fixed,
     class-balanced subset: one number for both splits, or ``(train, test)``.
     """
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"source must be a name or a path, not {type(source).__name__}.")
     if size is not None:
         require_int("size", size, 1)
         size = int(size)
     limits = _limits(limit)
+    found = open_source(source, size, limits)
+    return found.load(size, limits) if isinstance(found, ImageFolder) else found
+
+
+def open_source(
+    source: str | os.PathLike[str], size: int | None = None, limits: Limits = (None, None)
+) -> Dataset | ImageFolder:
+    """Load a source of arrays, but only list a folder of images."""
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"The data must be a name or a path, not {type(source).__name__}.")
+    names = [*LOADERS, "imagenette"]
     if isinstance(source, str):
         name = source.lower().replace("-", "").replace("imagenette2", "imagenette")
-        if source in LOADERS or (name in LOADERS and not Path(source).exists()):
-            return LOADERS[name](size, limits)
+        if source in names or (name in names and not Path(source).exists()):
+            return (
+                LOADERS[name](size, limits) if name in LOADERS else ImageFolder(imagenette_folder())
+            )
     path = Path(source).expanduser()
     if source and path.is_dir():
-        return read_folder(path, size, limits)
+        return ImageFolder(path)
     if path.is_file():
         return read_npz(path, size, limits)
     raise ValueError(
-        f"{unknown('data set', str(source), LOADERS)} Or give an .npz file or an image folder; "
+        f"{unknown('data set', str(source), names)} Or give an .npz file or an image folder; "
         f"there is none at {path.absolute()}."
     )
 

@@ -11,7 +11,6 @@ from xlc_helpers._files import data_home
 from xlc_helpers.data.arrays import Split, from_arrays
 from xlc_helpers.data.dataset import Dataset, Limits, hold_out
 from xlc_helpers.data.downloads import fetch
-from xlc_helpers.data.folders import read_folder
 
 _DIGITS = tuple("0123456789")
 _CIFAR10 = (
@@ -116,10 +115,6 @@ def imagenette_folder() -> Path:
     return next((copy for copy in copies if copy.is_dir()), None) or fetch("imagenette")
 
 
-def _imagenette(size: int | None, limits: Limits) -> Dataset:
-    return read_folder(imagenette_folder(), size, limits)
-
-
 def _read(path: Path) -> np.ndarray:
     if not path.is_file():
         raise _damaged(path, "it is missing")
@@ -137,5 +132,4 @@ LOADERS: dict[str, Callable[[int | None, Limits], Dataset]] = {
     "cifar10": partial(_cifar, "cifar10"),
     "cifar100": partial(_cifar, "cifar100"),
     "mnist": _mnist,
-    "imagenette": _imagenette,
 }
