@@ -39,6 +39,8 @@ class Settings(Options):
 def _injected(namespace: Mapping[str, Any]) -> list[str]:
     """The names that papermill set, read from its cell in IPython's history of inputs.
 
+    ``In`` is the only trace of a misspelt name: papermill merely logs one, and tells the kernel
+    nothing, so the run would go on with the default. A test runs papermill itself against this.
     A name that an earlier cell also sets is a parameter that the reader added to the notebook.
     """
     declared: set[str] = set()

@@ -1,4 +1,8 @@
-"""YAML as people mean it: ``3e-4`` is a number, ``no`` a word, and a repeated key an error."""
+"""YAML as people mean it: ``3e-4`` is a number, ``no`` a word, and a repeated key an error.
+
+A YAML 1.2 library would not shorten this: it too reads 010 as a number and 2026-01-02 as a date,
+and ``None`` as a word, so it would need these same rules.
+"""
 
 import re
 from pathlib import Path
