@@ -1,0 +1,65 @@
+"""Runs of features: the best marginal families, the tails, and the copulas' scores."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from xlc_helpers.density import summarise_copulas
+from xlc_helpers.plots.density import labelled
+from xlc_helpers.runs.summaries.study import Study
+
+LAYER = ["run", "tap"]
+
+
+class Summary(Study):
+    """Runs of features. Its tables have the printed ``network``, ``data`` and ``run``."""
+
+    kind = "features"
+
+    def table(self, name: str) -> pd.DataFrame:
+        return labelled(super().table(name))
+
+    @cached_property
+    def best(self) -> pd.DataFrame:
+        """Each layer's best family; it is ``clear`` if its interval is below the runner-up's."""
+        ranked = self.table("marginals").dropna(subset="kl").sort_values("kl").groupby(LAYER)
+        best = ranked.first()
+        return best.assign(clear=best.high < ranked.nth(1).set_index(LAYER).low.reindex(best.index))
+
+    @cached_property
+    def tails(self) -> pd.DataFrame:
+        """The tails, by layer. Records store infinity as missing; dropping it would bias them."""
+        tails = self.table("tails").set_index(LAYER).sort_index()
+        for column, fewest in (("tail", 1), ("low", 6), ("high", 6)):
+            tails.loc[tails[column].isna() & (tails.filters >= fewest), column] = np.inf
+        return tails
+
+    @cached_property
+    def rising(self) -> pd.Series:
+        """For each run, whether the tail is heavier at every tap than at the one before."""
+        return (self.tails["tail"].unstack().diff(axis=1).iloc[:, 1:] > 0).all(axis=1)
+
+    @cached_property
+    def last_tap(self) -> pd.DataFrame:
+        """For each tap, the runs whose last tap is ``heavier`` or ``lighter``, by its interval."""
+        low, high = self.tails.low.unstack(), self.tails.high.unstack()
+        heavier, lighter = high.lt(low.iloc[:, -1], axis=0), low.gt(high.iloc[:, -1], axis=0)
+        return pd.DataFrame({"heavier": heavier.sum(), "lighter": lighter.sum()})
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """Each method's score on each subset, for the most features that were taken together."""
+        scores = self.table("scores")
+        return scores[scores.dim == scores.dim.max()]
+
+    def gains(self, *methods: str, against: str | None = None) -> pd.DataFrame:
+        """``summarise_copulas`` in each layer, on the subsets that ``against`` was fitted to."""
+        scores = self.scores[self.scores.method.isin([*methods, against])]
+        if against is not None:
+            scores = scores.merge(scores.loc[scores.method == against, [*LAYER, "subset"]])
+        found = scores.groupby(LAYER).apply(summarise_copulas, against=against).reset_index(LAYER)
+        return found[found.method.isin(methods)]
+
+
+summarise = Summary
