@@ -4,6 +4,7 @@ parts:
   - caption: Overview
     chapters:
       - file: notebooks/00_findings
+      - file: book/glossary
       - file: book/notation
   - caption: Measuring and attacking
     numbered: 1
