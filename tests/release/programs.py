@@ -176,6 +176,22 @@ def _sample():
     }
 
 
+def _copulas():
+    """The digits' pixels are exact, and tied like a ReLU's outputs."""
+    from xlc_helpers import density, measures
+
+    digits = data.load("digits")
+    train, test = (x.flatten(1)[:, [20, 28, 36]] for x in (digits.x_train, digits.x_test))
+    pit = density.PIT().fit(train.numpy())
+    u, v = pit.transform(train.numpy()), pit.transform(test.numpy(), seed=1)
+    copulas = [density.GaussianCopula(), density.DCFCopula(), density.LogSeriesCopula()]
+    pixels = torch.nn.Sequential(torch.nn.ReLU())
+    return {
+        "held out": [float(copula.fit(u).logpdf(v).mean()) for copula in copulas],
+        "units": measures.feature_dependence(pixels, train, layers=["0"]),
+    }
+
+
 def _attacks():
     digits, net = data.load("digits"), models.load(_FOLDER)
     x, y, numbers = digits.x_test[:40], digits.y_test[:40], {}
@@ -213,6 +229,7 @@ CALLS = {
     "a stored posterior": _stored_posterior,
     "stored weights": _stored_weights,
     "features.sample": _sample,
+    "copulas": _copulas,
     "attacks": _attacks,
     "a user's kind of run": _own_kind_of_run,
 }
