@@ -3,11 +3,22 @@
 import os
 import re
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from xlc_helpers._checks import unknown
+
+# One of a few words, in any letter case, or else the reader's own module:callable.
+Choice = Annotated[str, AfterValidator(lambda text: text if ":" in text else text.strip().lower())]
+_QUOTES = "'\"‘’“”"
 
 
 class Options(BaseModel):
@@ -26,6 +37,14 @@ class Options(BaseModel):
         annotation = str(cls.model_fields[str(info.field_name)].annotation)
         if isinstance(value, bool) and "bool" not in annotation and "Any" not in annotation:
             raise ValueError("this is not a switch that takes true or false")
+        if isinstance(value, str):
+            word = value.strip().lower()
+            if word in ("none", "null") and "None" in annotation and "str" not in annotation:
+                return None
+            if "Literal" in annotation and repr(word) in annotation:
+                return word
+            if "/" in value and annotation in (str(float), "float | None"):
+                return _fraction(value)
         if re.match(r"(typing\.Optional\[)?tuple\[", annotation):
             return listed(value, names="tuple[str" in annotation)
         if type(value) is int and annotation == str(str):
@@ -36,9 +55,10 @@ class Options(BaseModel):
 def listed(value: Any, *, names: bool) -> Any:
     """A list of names or numbers, which a command line or papermill gives as one number or text."""
     if isinstance(value, str):
-        text = value.strip().strip("[]()")
+        text = value.strip()
+        text = text[1:-1] if text[:1] + text[-1:] in ("[]", "()", "{}") else text
         parts = text.split(",") if names and "," in text else text.replace(",", " ").split()
-        value = [part.strip().strip("'\"") for part in parts if part.strip()]
+        value = [part.strip().strip(_QUOTES) for part in parts if part.strip()]
     elif isinstance(value, Real):
         value = [value]
     if not isinstance(value, list | tuple):
@@ -53,6 +73,8 @@ def listed(value: Any, *, names: bool) -> Any:
 def _fraction(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if re.fullmatch(r"0\d+", value):
+        raise ValueError("write numbers without separators, with a point for decimals")
     top, _, bottom = value.partition("/")
     try:
         return float(top) / float(bottom or 1)

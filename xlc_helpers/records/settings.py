@@ -2,9 +2,9 @@
 
 import ast
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from xlc_helpers._options import Options
 
@@ -21,7 +21,7 @@ class Settings(Options):
     unhashed: ClassVar[frozenset[str]] = frozenset({"out", "device", "threads", "dataset"})
 
     out: str = "runs"
-    device: str = "auto"
+    device: Annotated[str, AfterValidator(str.lower)] = "auto"
     threads: int | None = Field(None, ge=1)
 
     @classmethod
