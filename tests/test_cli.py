@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -22,6 +23,19 @@ def test_errors_are_a_message_and_a_status(tmp_path):
     done = xlc("book", cwd=tmp_path)
     assert done.returncode == 1 and done.stderr.endswith("Make one with: xlc init DIR\n")
     assert "Traceback" not in done.stderr
+
+
+def test_output_that_cp1252_cannot_hold_is_escaped(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = xlc("init", "τ", cwd=tmp_path)
+    assert done.returncode == 0 and done.stdout.endswith("xlc book \\u03c4\n")
+
+
+def test_nothing_sends_a_reader_to_the_package_of_our_name_on_pypi():
+    patterns = ("*.md", "book/**/*.md", "notebooks/**/*.ipynb", "xlc_helpers/**/*.py")
+    paths = [path for pattern in patterns for path in packaged_book().glob(pattern)]
+    command = re.compile(rb"(pip|pipx|uv) (install|add)( -\S+)* \W*xlc\b")
+    assert paths and not [path for path in paths if command.search(path.read_bytes())]
 
 
 def test_init_copies_the_book_and_overwrites_nothing(tmp_path):

@@ -63,6 +63,8 @@ app.command()(audit)
 
 
 def main() -> None:
+    # Redirected output on Windows is cp1252, which has no Greek letters.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="xlc")
     except (ValueError, TypeError, OSError) as error:

@@ -86,7 +86,7 @@ class VineCopula(Copula):
         try:
             import pyvinecopulib  # noqa: F401
         except ImportError as error:
-            raise ValueError("The vine needs pyvinecopulib: pip install 'xlc[vine]'.") from error
+            raise ValueError("The vine needs another package: pip install pyvinecopulib") from error
 
     def _fit(self, u: Array, groups: NDArray[np.intp] | None) -> None:
         import pyvinecopulib as pv
