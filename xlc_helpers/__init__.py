@@ -4,6 +4,10 @@ from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
+from xlc_helpers._threads import shorten_spin
+
+shorten_spin()
+
 __version__ = version("xlc")
 __all__ = [
     "audit",

@@ -1,12 +1,43 @@
-"""Writing files whole or not at all, and finding the project's own."""
+"""Reading files within limits, writing them whole or not at all, and finding the project's own."""
 
+import json
 import os
+import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 PARTIAL = ".partial"
+MAX_JSON_MB, MAX_DEPTH = 100, 64
+
+
+class LimitError(ValueError):
+    """An input is past one of the limits that the manual states. It may well be undamaged."""
+
+
+def read_bytes(path: Path, megabytes: int) -> bytes:
+    if path.stat().st_size > megabytes * 10**6:
+        raise LimitError(f"{path} is larger than the limit of {megabytes} MB for such a file.")
+    return path.read_bytes()
+
+
+def read_json(path: Path) -> Any:
+    too_deep = LimitError(f"{path} is nested more deeply than the limit of {MAX_DEPTH} levels.")
+    try:
+        content = json.loads(read_bytes(path, MAX_JSON_MB))
+    except RecursionError:
+        raise too_deep from None
+    except MemoryError:
+        raise LimitError(f"{path} holds more values than fit in memory.") from None
+    level = [[content]]
+    for _ in range(MAX_DEPTH + 1):
+        parts = (each.values() if type(each) is dict else each for each in level)
+        level = [item for part in parts for item in part if type(item) in (dict, list) and item]
+    if level:
+        raise too_deep
+    return content
 
 
 @contextmanager
@@ -33,6 +64,27 @@ def write_bytes(path: str | os.PathLike[str], content: bytes) -> None:
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     write_bytes(path, text.encode())
+
+
+def write_together(folder: Path, files: Mapping[str, bytes | None]) -> None:
+    """Replace several files, or delete those given as None. After an error, all are as they were.
+
+    The old files leave last to first, and the new ones arrive first to last. So even if the process
+    is killed, old and new are never mixed, and the last file is there only with all the others.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(PARTIAL, ".", folder) as stage, ExitStack() as undo:
+        moves: list[tuple[Path, Path]] = []
+        for name, content in files.items():
+            if (folder / name).is_file():
+                moves.insert(0, (folder / name, Path(stage, f"old-{name}")))
+            if content is not None:
+                write_bytes(Path(stage, name), content)
+                moves.append((Path(stage, name), folder / name))
+        for source, target in moves:
+            source.replace(target)
+            undo.callback(target.replace, source)
+        undo.pop_all()
 
 
 def packaged_book() -> Path:

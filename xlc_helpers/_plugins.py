@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 _SPEC = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
-_imported: dict[str, str] = {}
+_imported: dict[str, bytes] = {}  # The source of each of the user's modules, as it was loaded.
 
 
 def is_spec(value: object) -> bool:
@@ -25,10 +25,7 @@ def load(spec: str) -> Callable[..., Any]:
     if not is_spec(spec):
         raise ValueError(f"{spec!r} is not of the form module:callable, such as my_code:swish.")
     module, _, attribute = spec.partition(":")
-    current = fingerprint(spec)
-    # Python would go on using the old code, and the record would carry the new code's hash.
-    if _imported.get(spec, current) != current and module in sys.modules:
-        raise ValueError(f"{module} was edited after it was imported. Restart the kernel.")
+    sources = _unedited(module)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     importlib.invalidate_caches()
@@ -41,13 +38,19 @@ def load(spec: str) -> Callable[..., Any]:
         ) from error
     if not callable(found):
         raise TypeError(f"{spec!r} is a {type(found).__name__}, not a function or a class.")
-    _imported[spec] = current
+    _imported.update(sources)
     return found
 
 
 def fingerprint(spec: str) -> str:
     """Hash the module's source and that of the user's modules it imports, running none of it."""
-    return hashlib.sha256((spec + _hash_modules([spec.partition(":")[0]])).encode()).hexdigest()
+    return _hash(spec + _hash_modules([spec.partition(":")[0]]))
+
+
+def running(spec: str) -> str:
+    """The fingerprint, provided that it is that of the code which this process would run."""
+    _unedited(spec.partition(":")[0])
+    return fingerprint(spec)
 
 
 def fingerprint_imports(source: str) -> str:
@@ -55,7 +58,30 @@ def fingerprint_imports(source: str) -> str:
     return _hash_modules(list(_imports(source, package="")))
 
 
-def _hash_modules(pending: list[str]) -> str:
+def files(text: str) -> list[Path]:
+    """The user's files behind a ``module:callable``, or behind the imports in some source code."""
+    names = [text.partition(":")[0]] if is_spec(text) else list(_imports(text, package=""))
+    return [path for name in _sources(names) if (path := _user_source(name))]
+
+
+def _unedited(module: str) -> dict[str, bytes]:
+    sources = _sources([module])
+    # Python would go on using the old code, and the record would carry the new code's hash.
+    for name, source in sources.items():
+        if name in sys.modules and _imported.get(name, source) != source:
+            raise ValueError(f"{name} was edited after it was imported. Restart the kernel.")
+    return sources
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _hash_modules(names: list[str]) -> str:
+    return _hash(repr(sorted(_sources(names).items())))
+
+
+def _sources(pending: list[str]) -> dict[str, bytes]:
     sources: dict[str, bytes] = {}
     seen: set[str] = set()
     while pending:
@@ -68,7 +94,7 @@ def _hash_modules(pending: list[str]) -> str:
         if path := _user_source(name):
             sources[name] = path.read_bytes().replace(b"\r\n", b"\n")
             pending.extend(_imports(sources[name], name if path.stem == "__init__" else parent))
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+    return sources
 
 
 def _user_source(name: str) -> Path | None:
@@ -91,7 +117,7 @@ def _user_source(name: str) -> Path | None:
 def _imports(source: str | bytes, package: str) -> Iterator[str]:
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return  # Importing it will give the user the better message.
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -17,14 +17,16 @@ from IPython.display import Markdown, display
 from matplotlib.figure import Figure
 
 from xlc_helpers._files import enclosing_book, packaged_book
+from xlc_helpers._threads import share_cores
 from xlc_helpers.plots import style
 
 __all__ = ["figure", "results", "say", "sci", "setup", "table"]
 
 
 def setup() -> None:
-    """Apply the book's figure style."""
+    """Apply the book's figure style, and keep the chapter quick beside other programs."""
     style.use()
+    share_cores()
 
 
 def results(folder: str | os.PathLike[str] | None, study: str) -> Path:

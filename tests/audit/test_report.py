@@ -1,9 +1,12 @@
 import csv
+import itertools
 import json
+import os
 from html.parser import HTMLParser
 from urllib.parse import unquote
 
 import pandas as pd
+import pytest
 import torch
 import typer
 from typer.testing import CliRunner
@@ -107,3 +110,29 @@ def test_a_recorded_audit_reruns_only_for_other_weights(trained, tmp_path):
     models.save(models.MLP((4,), 3, width=9), path)
     recorded.run(settings, progress=False)
     assert sorted(runs.load(tmp_path / "runs")["n_pairs"]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("step", "count"), [("fsync", 0), ("fsync", 4), ("replace", 9), ("replace", 21)]
+)
+def test_a_failed_write_leaves_the_old_report_whole(report, tmp_path, monkeypatch, step, count):
+    monkeypatch.setattr("xlc_helpers.audit.page.render", lambda tables, *_, **__: str(list(tables)))
+    report.save(tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    tables = {
+        name: report.tables[name] for name in ("models", "pairs", "layers", "left_out", "notes")
+    }
+    other = audit.Report(
+        {k: t.assign(model="other") for k, t in tables.items()}, report.options, {}
+    )
+    real, calls = getattr(os, step), itertools.count()
+
+    def fails_once(*arguments):
+        if next(calls) == count:
+            raise OSError(28, "No space left on device")
+        real(*arguments)
+
+    monkeypatch.setattr(os, step, fails_once)
+    with pytest.raises(OSError, match="No space left"):
+        other.save(tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

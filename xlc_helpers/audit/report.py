@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from xlc_helpers._files import write_bytes
+from xlc_helpers._files import read_json, write_together
 from xlc_helpers.audit import page
 from xlc_helpers.audit.findings import LIMITS, findings
 
@@ -61,10 +61,9 @@ class Report:
         files = {JSON_FILE: json.dumps(content, indent=1, allow_nan=False) + "\n"}
         files |= {f"{name}.csv": _csv(table) for name, table in self.tables.items()}
         files[PAGE_FILE] = page.render(self.tables, self.options, self.about, links, whole=True)
-        for name, text in files.items():
-            write_bytes(folder / name, text.encode(errors="replace"))
-        for name in set(TABLES) - set(self.tables):
-            (folder / f"{name}.csv").unlink(missing_ok=True)
+        stale = dict.fromkeys(f"{name}.csv" for name in TABLES if name not in self.tables)
+        encoded = {name: text.encode(errors="replace") for name, text in files.items()}
+        write_together(folder, {JSON_FILE: None} | stale | encoded)
         return folder / PAGE_FILE
 
     def __str__(self) -> str:
@@ -89,7 +88,7 @@ def destination(out: str | os.PathLike[str], book: str | None) -> tuple[Path, pa
     names = (PAGE_FILE, JSON_FILE, *(f"{name}.csv" for name in TABLES))
     if taken := [name for name in names if (folder / name).exists()]:
         try:
-            ours = json.loads((folder / JSON_FILE).read_bytes())["kind"] == KIND
+            ours = read_json(folder / JSON_FILE)["kind"] == KIND
         except (OSError, ValueError, KeyError, TypeError):
             ours = False
         if not ours:

@@ -4,4 +4,4 @@ from xlc_helpers.records.provenance import hardware, versions
 from xlc_helpers.records.publishing import publish
 from xlc_helpers.records.reading import RUN_LOG, Record, load, load_table, read_record
 from xlc_helpers.records.settings import Settings
-from xlc_helpers.records.writing import OpenRun, identity, open_run
+from xlc_helpers.records.writing import OpenRun, identity, keeps_warnings, open_run

@@ -2,14 +2,11 @@
 
 import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 _PACKAGES = ("xlc", "torch", "torchvision", "timm", "numpy", "scipy", "pandas", "scikit-learn")
 
@@ -42,20 +39,3 @@ def _processor() -> str:
         if line.startswith("model name"):
             return line.partition(":")[2].strip()
     return platform.processor() or platform.machine()
-
-
-@contextmanager
-def threads(count: int | None) -> Iterator[None]:
-    """Limit torch and the BLAS libraries to ``count`` threads, if it is given."""
-    if count is None:
-        yield
-        return
-    import torch
-
-    previous = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count):
-            yield
-    finally:
-        torch.set_num_threads(previous)

@@ -1,20 +1,24 @@
 """Copy run records, without weights or local paths."""
 
-import json
+import re
 from pathlib import Path, PurePath
 
-from xlc_helpers._files import write_text
+from xlc_helpers._files import read_json, write_text
 from xlc_helpers.records.reading import RECORD_FILE, find_records
 from xlc_helpers.records.writing import dumps
+
+_FOLDERS = re.compile(r"""(?<![^\s'"(=])(/|[A-Z]:\\)([^\s/\\]+[/\\])+""")
 
 
 def publish(source: Path, target: Path) -> int:
     """Copy every record below ``source`` to the same place below ``target``, and count them."""
-    records = find_records(source)
-    for record in records:
-        content = json.loads((record.folder / RECORD_FILE).read_bytes())
+    folders = [record.folder for record in find_records(source)]
+    for folder in folders:
+        content = read_json(folder / RECORD_FILE)
+        if "warnings" in content:
+            content["warnings"] = [_FOLDERS.sub("", text) for text in content["warnings"]]
         for name, value in content["settings"].items():
             if isinstance(value, str) and PurePath(value).is_absolute():
                 content["settings"][name] = PurePath(value).name
-        write_text(target / record.folder.relative_to(source) / RECORD_FILE, dumps(content))
-    return len(records)
+        write_text(target / folder.relative_to(source) / RECORD_FILE, dumps(content))
+    return len(folders)

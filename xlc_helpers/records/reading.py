@@ -1,7 +1,9 @@
 """Reading run records. Nothing here needs torch."""
 
-import json
 import os
+import sys
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from xlc_helpers._checks import unknown
+from xlc_helpers._files import LimitError, read_json
 
 FORMAT = 1
 RECORD_FILE = "record.json"
@@ -20,7 +23,10 @@ _SECTIONS = ("settings", "inputs", "results", "versions", "hardware", "time", "t
 
 @dataclass(frozen=True)
 class Record:
-    """One finished run: what was asked, what came out, and on what it ran."""
+    """One finished run: what was asked, what came out, and on what it ran.
+
+    ``warnings`` holds the text of each warning that the run gave.
+    """
 
     kind: str
     id: str
@@ -32,6 +38,7 @@ class Record:
     hardware: dict[str, Any] = field(repr=False)
     time: dict[str, Any] = field(repr=False)
     tables: dict[str, dict[str, list[Any]]] = field(repr=False)
+    warnings: tuple[str, ...] = ()
 
     def table(self, name: str) -> pd.DataFrame:
         """One of the run's tables, such as a training run's ``history``."""
@@ -45,14 +52,18 @@ def read_record(folder: str | os.PathLike[str]) -> Record:
     """The record in one run's folder."""
     path = Path(folder).expanduser() / RECORD_FILE
     try:
-        content = json.loads(path.read_bytes())
+        content = read_json(path)
         version = content["format"]
         if version <= FORMAT:
             sections = {name: {**content[name]} for name in _SECTIONS}
             for table in sections["tables"].values():
                 if len({len(column) for column in table.values()}) > 1:
                     raise ValueError("a table's columns differ in length")
-            return Record(content["kind"], content["id"], path.parent, **sections)
+            kind, identity = str(content["kind"]), str(content["id"])
+            warned = tuple(map(str, content.get("warnings", ())))
+            return Record(kind, identity, path.parent, **sections, warnings=warned)
+    except LimitError:
+        raise
     except FileNotFoundError:
         raise ValueError(f"{path.parent} holds no finished run: it has no {RECORD_FILE}.") from None
     except (ValueError, KeyError, TypeError, AttributeError, OSError) as error:
@@ -65,42 +76,56 @@ def read_record(folder: str | os.PathLike[str]) -> Record:
     )
 
 
-def find_records(folder: str | os.PathLike[str], kind: str | None = None) -> list[Record]:
-    """Every finished run below ``folder``, once each. All unreadable records are named."""
+def find_records(folder: str | os.PathLike[str], kind: str | None = None) -> Iterator[Record]:
+    """Every finished run below ``folder``, once each, and one at a time, since tables are large.
+
+    All unreadable records are named at the end.
+    """
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise ValueError(f"There is no folder of runs at {root.absolute()}.")
-    records: dict[str, Record] = {}
-    problems = []
+    seen, problems = set(), []
     for path in sorted(root.rglob(RECORD_FILE)):
         try:
             record = read_record(path.parent)
         except ValueError as error:
             problems.append(str(error))
-        else:
-            records.setdefault(record.id, record)
+            continue
+        if record.id not in seen and kind in (None, record.kind):
+            yield record
+        seen.add(record.id)
     if problems:
         raise ValueError("\n".join(problems))
-    return [record for record in records.values() if kind in (None, record.kind)]
 
 
 def load(folder: str | os.PathLike[str], *, kind: str | None = None) -> pd.DataFrame:
     """A row for each finished run at any depth below ``folder``: its settings, then its results.
 
-    The last columns are ``kind``, ``id``, ``finished``, ``seconds`` and ``folder``. Risks are in
-    percentage points. A damaged record, or one from a newer format, is an error that names it.
+    Then come ``warnings`` (a line for each, or empty), ``kind``, ``id``, ``finished``, ``seconds``
+    and ``folder``. Risks are in percentage points. A damaged record, or one from a newer format,
+    is an error that names it.
     """
-    records = find_records(folder, kind)
-    settings = [name for record in records for name in record.settings]
-    results = [name for record in records for name in record.results]
-    rows = [
-        record.settings
-        | record.results
-        | {"kind": record.kind, "id": record.id, "folder": str(record.folder)}
-        | {name: record.time.get(name) for name in ("finished", "seconds")}
-        for record in records
-    ]
-    return pd.DataFrame(rows, columns=list(dict.fromkeys([*settings, *results, *RESERVED])))
+    settings, results, rows, warned = {}, {}, [], []
+    for record in find_records(folder, kind):
+        settings |= record.settings
+        results |= record.results
+        row = (
+            {"warnings": "\n".join(record.warnings)}
+            | record.settings
+            | record.results
+            | {"kind": record.kind, "id": record.id, "folder": str(record.folder)}
+            | {name: record.time.get(name) for name in ("finished", "seconds")}
+        )
+        rows.append({sys.intern(name): value for name, value in row.items()})
+        warned += record.warnings[:1]
+    if warned:
+        warnings.warn(
+            f"{len(warned)} of {len(rows)} runs gave warnings, which are in the column 'warnings'. "
+            f"The first: {warned[0]}",
+            stacklevel=2,
+        )
+    columns = dict.fromkeys([*settings, *results, "warnings", *RESERVED])
+    return pd.DataFrame(rows, columns=list(columns))
 
 
 def load_table(

@@ -4,22 +4,50 @@ import hashlib
 import json
 import math
 import os
+import shutil
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from xlc_helpers import _plugins
-from xlc_helpers._files import PARTIAL, write_text
+from xlc_helpers._files import PARTIAL, read_json, write_text
+from xlc_helpers._threads import threads
+from xlc_helpers._warnings import collecting
 from xlc_helpers.records import provenance
 from xlc_helpers.records.reading import FORMAT, RECORD_FILE, RESERVED, RUN_LOG, Record, read_record
 from xlc_helpers.records.settings import Settings
+
+MAX_WARNINGS = 100
+# An unfinished run's warnings, since resuming it skips the work that gave them.
+_WARNINGS_FILE = ".warnings.json"
+_earlier: ContextVar[Sequence[str]] = ContextVar("warnings before open_run", default=())
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def keeps_warnings(run: Callable[P, R]) -> Callable[P, R]:
+    """Also record the warnings that ``run`` gives before ``open_run``, as it loads its inputs."""
+
+    @wraps(run)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
+        with collecting() as found:
+            token = _earlier.set(found)
+            try:
+                return run(*args, **kwargs)
+            finally:
+                _earlier.reset(token)
+
+    return wrapped
 
 
 def identity(settings: Settings, inputs: Mapping[str, str]) -> str:
@@ -36,7 +64,14 @@ class OpenRun:
         self.id = identity(settings, inputs)
         self.folder = Path(settings.out).expanduser() / f"{settings.kind}-{self.id}"
         self.record: Record | None = None
+        self.warnings = list(_earlier.get())[:MAX_WARNINGS]
         self.restart_clock()
+
+    def keep_warning(self, text: str) -> None:
+        if text not in self.warnings and len(self.warnings) < MAX_WARNINGS:
+            self.warnings.append(text)
+            if self.record is None:
+                write_text(self.folder / _WARNINGS_FILE, json.dumps(self.warnings))
 
     def restart_clock(self, seconds: float = 0.0, cpu_seconds: float = 0.0) -> None:
         """Say how long the run has taken so far, which after a resumption only it knows."""
@@ -59,6 +94,7 @@ class OpenRun:
             "settings": settings,
             "inputs": self.inputs,
             "results": _plain(dict(results)),
+            **({"warnings": self.warnings} if self.warnings else {}),
             "versions": provenance.versions(),
             "hardware": provenance.hardware(self.settings.device),
             "time": {
@@ -72,6 +108,7 @@ class OpenRun:
             },
         }
         write_text(self.folder / RECORD_FILE, dumps(content))
+        (self.folder / _WARNINGS_FILE).unlink(missing_ok=True)
         self.record = read_record(self.folder)
         return self.record
 
@@ -83,9 +120,11 @@ def open_run(settings: Settings, inputs: Mapping[str, str] | None = None) -> Ite
     ``inputs`` maps names to fingerprints of the data and weights. The code behind any
     ``module:callable`` setting is added to them. If another process is on the same run,
     this waits for it, and then finds its record or its checkpoint.
+
+    Warnings within the block go into the record, and a finished run gives its warnings again.
     """
     code = {
-        f"code:{name}": _plugins.fingerprint(value)
+        f"code:{name}": _plugins.running(value)
         for name, value in settings.hashed().items()
         if _plugins.is_spec(value)
     }
@@ -94,16 +133,22 @@ def open_run(settings: Settings, inputs: Mapping[str, str] | None = None) -> Ite
         run.folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ValueError(f"Cannot write runs under out={settings.out!r}: {error}.") from error
-    with _locked(run.folder), provenance.threads(settings.threads):
+    with _locked(run.folder), threads(settings.threads), collecting(run.keep_warning):
         for leftover in run.folder.glob(f".*{PARTIAL}"):
-            leftover.unlink()
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         run.restart_clock()
+        stored: Sequence[str] = ()
+        with suppress(FileNotFoundError):
+            stored = read_json(run.folder / _WARNINGS_FILE)
         if (run.folder / RECORD_FILE).exists():
             run.record = read_record(run.folder)
+            stored = run.record.warnings
+        for text in [text for text in stored if text not in run.warnings]:
+            warnings.warn(text, stacklevel=3)
         yield run
     if run.record is not None and (log := os.environ.get(RUN_LOG)):
         with open(log, "a", encoding="utf-8") as file:
-            print(run.folder.resolve(), file=file)
+            print(json.dumps([str(run.folder.resolve()), run.warnings]), file=file)
 
 
 @contextmanager

@@ -63,10 +63,11 @@ def _execute(job: Job, scratch: Path) -> None:
             stdout_file=output,
             stderr_file=output,
         )
-    folders = log.read_text(encoding="utf-8").splitlines()
+    logged = [json.loads(line) for line in log.read_bytes().splitlines()]
     receipt = {
         "parameters": job.parameters,
-        "records": [os.path.relpath(f, job.out) for f in folders],
+        "records": [os.path.relpath(f, job.out) for f, _ in logged],
+        "warnings": list(dict.fromkeys(text for _, texts in logged for text in texts)),
     }
     write_text(job.file(".done.json"), json.dumps(receipt, indent=1))
 
