@@ -8,8 +8,10 @@ from torch import nn
 
 from xlc_helpers import models, robustness
 from xlc_helpers.robustness.attacks import losses, rowspace
-from xlc_helpers.robustness.attacks.loop import PixelSpace, ascend
+from xlc_helpers.robustness.attacks.loop import ascend
 from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.attacks.pixels import PixelSpace
+from xlc_helpers.robustness.gradients import Faults
 
 SHAPE = (3, 4, 4)
 KERNELS = ["auto", "general"]
@@ -34,7 +36,7 @@ def length(delta, p=2):
 @pytest.mark.parametrize(("depth", "loss"), [(1, "ce"), (2, "margin"), (4, "ce")])
 def test_row_space_kernel_is_the_general_loop(activation, depth, loss):
     net, x, y = problem(activation, depth)
-    assert rowspace.applies(net, "l2", None) is net
+    assert rowspace.applies(net, x, "l2", None) is net
     options = {"eps": 0.3, "steps": 12, "restarts": 2, "loss": loss}
     fast, general = (robustness.pgd(net, x, y, kernel=kernel, **options) for kernel in KERNELS)
     assert length(general - x).min() > 0.05
@@ -47,8 +49,8 @@ def test_kernels_agree_in_float32_at_sizes_that_use_the_fast_product():
     y = net(x).argmax(1)
     with torch.no_grad():
         layer = rowspace.FirstLayer(net)
-        rows = rowspace.RowSpace(layer, x, layer.pre_activation(x), None, 1.0)
-        pixels = PixelSpace(net, x, None, NORMS["l2"], 1.0, None)
+        rows = rowspace.RowSpace(layer, x, layer.pre_activation(x), None, 1.0, Faults())
+        pixels = PixelSpace(net, x, None, NORMS["l2"], 1.0, None, Faults())
         for _ in range(5):
             for space in (rows, pixels):
                 ascend(space, losses.cross_entropy(y), [0.5])
@@ -61,11 +63,11 @@ def test_kernels_agree_in_float32_at_sizes_that_use_the_fast_product():
 
 
 def test_kernel_steps_aside_when_it_would_not_be_exact():
-    net, _, _ = problem()
-    assert rowspace.applies(net, "linf", None) is None
-    assert rowspace.applies(net, "l2", (0, 1)) is None
+    net, x, _ = problem()
+    assert rowspace.applies(net, x, "linf", None) is None
+    assert rowspace.applies(net, x, "l2", (0, 1)) is None
     net.layers[0].register_forward_hook(lambda module, inputs, out: -out)
-    assert rowspace.applies(net, "l2", None) is None
+    assert rowspace.applies(net, x, "l2", None) is None
 
 
 @pytest.mark.parametrize(("norm", "eps"), [("l2", 0.5), ("linf", 0.05)])
@@ -81,7 +83,7 @@ def test_general_loop_is_foolbox(norm, eps, bounds):
     expected = peer(abs_stepsize=eps / 4, steps=10, random_start=False).run(
         wrapped, x, y, epsilon=eps
     )
-    space = PixelSpace(net, x, None, NORMS[norm], eps, bounds)
+    space = PixelSpace(net, x, None, NORMS[norm], eps, bounds, Faults())
     ascend(space, losses.cross_entropy(y), [eps / 4] * 10)
     torch.testing.assert_close(space.inputs(space.position()), expected, atol=1e-9, rtol=0)
 

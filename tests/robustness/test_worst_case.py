@@ -77,6 +77,7 @@ def test_the_batch_size_changes_nothing_and_the_model_is_untouched(net):
         (lambda x: x + 0.05 * torch.randn_like(x), ["output is random"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Only attacks that need no gradient")
 def test_masked_gradients_are_reported(net, change, signs):
     model = Before(change, net)
     found = worst_case(model, *labelled(model, 60), eps=0.1, norm="linf", bounds=(0, 1))

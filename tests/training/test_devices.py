@@ -8,7 +8,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from xlc_helpers import models, robustness, training
 from xlc_helpers._device import resolve
-from xlc_helpers.robustness import Attack, robust_losses
+from xlc_helpers.robustness import Attack
 from xlc_helpers.training.epoch import make_optimiser, train_epoch
 
 ATTACKS = [{}, {"norm": "linf", "eps": 0.1}, {"bounds": (0, 1), "loss": "margin"}]
@@ -47,7 +47,7 @@ def test_fake_tensors_catch_both_faults():
 def test_row_space_attack_stays_on_cuda_and_never_waits(activation):
     with FakeTensorMode():
         net, x, y = fake_problem("cuda", activation)
-        assert robust_losses(net, x, y, Attack(steps=2, restarts=2)).device.type == "cuda"
+        assert next(Attack(steps=2, restarts=2).batches(net, x, y))[1].device.type == "cuda"
 
 
 # A backward pass needs a CUDA driver even for fake tensors, so "meta" is the second device here.
@@ -55,9 +55,8 @@ def test_row_space_attack_stays_on_cuda_and_never_waits(activation):
 def test_general_attack_stays_on_the_device_and_never_waits(options):
     with FakeTensorMode():
         net, x, y = fake_problem("meta", "relu6")
-        assert (
-            robust_losses(net, x, y, Attack(steps=2, restarts=2, **options)).device.type == "meta"
-        )
+        _, margin = next(Attack(steps=2, restarts=2, **options).batches(net, x, y))
+        assert margin.device.type == "meta"
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ def jacobian_table(subject: Subject, options: AuditOptions, budget: Budget) -> p
         else:
             found.append(robustness.power_iteration(subject.model, x, options.seed))
     norms = pd.Series(torch.cat(found).cpu().double().numpy())
+    if undefined := norms.isna().sum():  # A mean of the others would be biased.
+        raise RuntimeError(f"its Jacobian is undefined at {undefined} of {len(norms)} examples.")
     row = {"method": "exact" if exact else "power iteration", "n": len(norms)}
     row |= {"mean": norms.mean(), "standard_error": norms.sem(), "median": norms.median()}
     return pd.DataFrame([row | {"largest": norms.max()}])

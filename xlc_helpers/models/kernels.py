@@ -7,13 +7,19 @@ from torch import Tensor, nn
 
 from xlc_helpers._matmul import linear
 from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models.outputs import call_model
 
 Head = list[tuple[nn.Module, Tensor]]
 
 
-def as_plain_mlp(model: nn.Module) -> MLP | None:
-    """``model``, if it computes Eq. 3 and no more, so that a kernel may bypass its ``forward``."""
+def as_plain_mlp(model: nn.Module, x: Tensor | None = None) -> MLP | None:
+    """``model``, if it computes Eq. 3 and no more, so that a kernel may bypass its ``forward``.
+
+    Kernels also need the input ``x`` in the weights' own precision, of 32 bits or more.
+    """
     if type(model) is not MLP or "forward" in vars(model):
+        return None
+    if x is not None and (x.dtype != model.weights[0].dtype or x.element_size() < 4):
         return None
     plain = all(type(layer) is nn.Linear and layer.bias is None for layer in model.layers)
     hooked = any(m._forward_hooks or m._forward_pre_hooks for m in model.modules())
@@ -40,8 +46,8 @@ def through_head(z: Tensor, head: Head) -> Tensor:
 
 def logits(model: nn.Module, x: Tensor) -> Tensor:
     """``model(x)``, by the faster route where there is one."""
-    net = as_plain_mlp(model)
+    net = as_plain_mlp(model, x)
     if net is None:
-        return model(x)
+        return call_model(model, x)
     first, head = first_and_head(net)
     return through_head(linear(net.standardise(x), first), head)

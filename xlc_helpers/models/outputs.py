@@ -1,9 +1,21 @@
 """Reading logits from whatever a classifier returns."""
 
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+
+def call_model(model: nn.Module, x: Tensor) -> Tensor:
+    """The logits of ``model(x)``, whatever its precision. It gets a copy, to change as it likes."""
+    dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), x.dtype)
+    if dtype != x.dtype:
+        # A model that converts its own input may need the full precision first.
+        with suppress(RuntimeError, ValueError):
+            return as_logits(model(x.clone()), x.shape[0])
+    return as_logits(model(x.to(dtype, copy=True)), x.shape[0])
 
 
 def as_logits(output: object, n: int | None = None) -> Tensor:
@@ -37,7 +49,15 @@ def _unwrapped(output: object) -> Tensor:
     if isinstance(output, Mapping) and ("logits" in output or len(output) == 1):
         return _unwrapped(output.get("logits", next(iter(output.values()))))
     if isinstance(output, tuple | list) and output:
-        return _unwrapped(output[0])
+        first = _unwrapped(output[0])
+        rest = [each for each in output[1:] if isinstance(each, Tensor) and each.ndim == 2]
+        if any(each.shape[:1] == first.shape[:1] and each.numel() < first.numel() for each in rest):
+            warnings.warn(
+                "The model returns a tuple whose first entry, taken as the logits, is wider than a "
+                "later one. If it holds features, return the logits first, or in a dict.",
+                stacklevel=2,
+            )
+        return first
     keys = f" with the keys {list(output)}" if isinstance(output, Mapping) else ""
     raise ValueError(
         f"The model must return logits, but it returned {type(output).__name__}{keys}. Return a "

@@ -1,9 +1,9 @@
 """Attacks, the risks that they measure, and bounds from the Jacobian."""
 
-from xlc_helpers.robustness.attacks.loop import Bounds
 from xlc_helpers.robustness.attacks.losses import logit_margin
 from xlc_helpers.robustness.attacks.norms import NORMS
 from xlc_helpers.robustness.attacks.pgd import Attack, pgd, trades_logits
+from xlc_helpers.robustness.attacks.pixels import Bounds
 from xlc_helpers.robustness.attacks.worst_case import WorstCase, WorstCaseSearch, worst_case
 from xlc_helpers.robustness.inputs import check_inputs
 from xlc_helpers.robustness.jacobian import jacobian_norms, power_iteration

@@ -1,11 +1,14 @@
 """Checks on a model and its labelled inputs, made once before any attack or measurement."""
 
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from xlc_helpers.robustness.attacks.loop import Bounds
+from xlc_helpers.models import call_model
+from xlc_helpers.robustness.attacks.pixels import Bounds
 from xlc_helpers.robustness.gradients import borrowed
 
 
@@ -46,13 +49,16 @@ def batch_size_for(x: Tensor, pixels: int = 2**21) -> int:
 
 def _check_outputs(model: nn.Module, x: Tensor, y: Tensor) -> None:
     with borrowed(model, x) as (x,):
-        out = model(x)
-    if not isinstance(out, Tensor) or out.ndim != 2 or len(out) != len(x) or out.shape[1] < 2:
-        found = f"shape {tuple(out.shape)}" if isinstance(out, Tensor) else type(out).__name__
-        raise ValueError(
-            f"The model must return logits of shape (n, classes), with two classes or more, but "
-            f"for {len(x)} examples it returned {found}."
-        )
+        out = call_model(model, x)
+        if _ends_in_sigmoid(model, x, out):
+            raise ValueError(
+                "The model returns one probability, not a logit. Remove its final sigmoid."
+            )
+    # A saturating activation can hide such a weight. Other buffers may hold masks of -inf.
+    statistics = [(name, t) for name, t in model.named_buffers() if "running_" in name]
+    for name, weight in (*model.named_parameters(), *statistics):
+        if not weight.isfinite().all():
+            raise ValueError(f"The model holds NaN or infinite weights, in {name!r}.")
     if not out.isfinite().all():
         raise ValueError("The model returns NaN or infinite logits. Check its weights.")
     if y.min() < 0 or y.max() >= out.shape[1]:
@@ -66,3 +72,22 @@ def _check_outputs(model: nn.Module, x: Tensor, y: Tensor) -> None:
             "attacks weak; remove its final softmax.",
             stacklevel=4,
         )
+
+
+def _ends_in_sigmoid(model: nn.Module, x: Tensor, logits: Tensor) -> bool:
+    """Values alone cannot tell: an untrained model's one logit may lie in [0, 1] too."""
+    if logits.shape[1] > 2 or logits[:, 0].any() or logits.min() < 0 or logits.max() > 1:
+        return False
+    with _Sigmoids() as seen:
+        z = call_model(model, x)[:, 1]
+    return seen.last is not None and torch.equal(seen.last.flatten().to(z), z)
+
+
+class _Sigmoids(TorchFunctionMode):
+    last: Tensor | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        out = func(*args, **(kwargs or {}))
+        if getattr(func, "__name__", "") in ("sigmoid", "sigmoid_", "special_expit"):
+            self.last = out
+        return out

@@ -1,6 +1,7 @@
 """Norms of a classifier's Jacobian at chosen inputs."""
 
 import math
+import warnings
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +9,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from xlc_helpers._checks import require_choice
 from xlc_helpers._device import generator
+from xlc_helpers.models import call_model
 from xlc_helpers.robustness.attacks.norms import NORMS
-from xlc_helpers.robustness.gradients import borrowed
+from xlc_helpers.robustness.attacks.pixels import widened
+from xlc_helpers.robustness.gradients import borrowed, gradient
 from xlc_helpers.robustness.inputs import check_inputs
 from xlc_helpers.robustness.risks import all_logits
 
@@ -20,9 +23,8 @@ _ITERATIONS, _TOLERANCE = 30, 1e-3
 def jacobians(model: nn.Module, x: Tensor) -> Tensor:
     """The derivatives of the logits, of shape (n, classes, inputs): a backward pass a class."""
     with borrowed(model, x) as (inputs,), torch.enable_grad():
-        inputs.requires_grad_()
-        totals = model(inputs.clone()).sum(0)  # A copy, in case the model works in place.
-        rows = [torch.autograd.grad(total, inputs, retain_graph=True)[0] for total in totals]
+        totals = call_model(model, inputs.requires_grad_()).sum(0)
+        rows = [gradient(total, inputs, None, retain_graph=True) for total in totals]
     return torch.stack(rows, 1).flatten(2)
 
 
@@ -31,19 +33,33 @@ def operator_norms(model: nn.Module, x: Tensor, norm: str) -> Tensor:
     found = []
     for batch in x.split(max(1, 2**22 // (classes * x[0].numel()))):
         j = jacobians(model, batch).double()
+        defined = j.sum((1, 2)).isfinite()
+        j.nan_to_num_(0.0, 0.0, 0.0)
         if norm == "l2":
             # The Gram matrix is classes by classes, far smaller than an SVD of J.
-            found.append(torch.linalg.eigvalsh(j @ j.mT)[:, -1].sqrt())
+            norms = torch.linalg.eigvalsh(j @ j.mT)[:, -1].sqrt()
         else:
-            found.append(torch.linalg.matrix_norm(j, ORDERS.get(norm, "fro")))
-    return torch.cat(found).to(x.device)
+            norms = torch.linalg.matrix_norm(j, ORDERS.get(norm, "fro"))
+        found.append(norms.where(defined, torch.nan))
+    return _only_defined(torch.cat(found).to(x.device))
+
+
+def _only_defined(norms: Tensor) -> Tensor:
+    if not (defined := norms.isfinite()).all():
+        warnings.warn(
+            "The model's Jacobian is NaN or infinite at some inputs, so its norm there is NaN. "
+            "Look for a root, power, logarithm or division at zero.",
+            stacklevel=4,
+        )
+    return norms.where(defined, torch.nan)
 
 
 def jacobian_norms(model: nn.Module, x: Tensor, *, norm: str = "l2") -> Tensor:
     """The norm of ``J(x)``, the logits' derivative in pixel units, for each example, in float64.
 
     ``"l1"``, ``"l2"`` and ``"linf"`` give the operator norm from that norm to itself. The mean
-    square of ``"frobenius"`` is the Dirichlet energy. The model is left as it was found.
+    square of ``"frobenius"`` is the Dirichlet energy. Where the derivative is undefined, the
+    norm is NaN, with a warning. The model is left as it was found.
     """
     require_choice("norm", norm, (*ORDERS, "frobenius"))
     check_inputs(model, x, torch.zeros(torch.as_tensor(x).shape[:1], dtype=torch.int64))
@@ -58,16 +74,16 @@ def power_iteration(model: nn.Module, x: Tensor, seed: int) -> Tensor:
     unit = NORMS["l2"].normalise
     # The fused attention kernels cannot be differentiated twice.
     with borrowed(model, x) as (inputs,), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
-        logits = model(inputs.requires_grad_().clone())
+        logits = call_model(model, inputs.requires_grad_())
         start = torch.randn(1, logits.shape[1], generator=generator(seed)).to(logits)
         u = unit(start).repeat(len(x), 1).requires_grad_()
-        (transposed,) = torch.autograd.grad(logits, inputs, u, create_graph=True)
+        transposed = gradient(logits, inputs, u, create_graph=True)
         back, norms = transposed.detach(), logits.new_zeros(len(x))
         for _ in range(_ITERATIONS):
-            v = unit(back.flatten(1)).view_as(back)
-            (forward,) = torch.autograd.grad(transposed, u, v, retain_graph=True)
-            (back,) = torch.autograd.grad(logits, inputs, unit(forward), retain_graph=True)
-            before, norms = norms, back.flatten(1).norm(dim=1)
-            if (norms - before <= _TOLERANCE * norms).all():
+            v = unit(widened(back).flatten(1)).view_as(back)
+            forward = gradient(transposed, u, v, retain_graph=True)
+            back = gradient(logits, inputs, unit(forward), retain_graph=True)
+            before, norms = norms, widened(back).flatten(1).norm(dim=1)
+            if not (norms - before > _TOLERANCE * norms).any():
                 break
-    return norms
+    return _only_defined(norms)

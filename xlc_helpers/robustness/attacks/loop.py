@@ -1,16 +1,13 @@
-"""The one PGD loop, and the general space in which it moves: the pixels."""
+"""The one PGD loop. A space brings the norm; its caller, the loss and the step sizes."""
 
 from collections.abc import Iterable
 from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from xlc_helpers.robustness.attacks.losses import Direction, logit_margin
-from xlc_helpers.robustness.attacks.norms import Norm
-from xlc_helpers.robustness.gradients import PullBack, with_autograd
-
-Bounds = tuple[float, float] | None
+from xlc_helpers.robustness.gradients import PullBack
 
 
 class Space(Protocol):
@@ -56,44 +53,3 @@ def worst_iterate(
     ascend(space, lambda logits: loss(watched(logits)), sizes)
     watched(space.evaluate()[0])
     return space.inputs(best), lowest
-
-
-class PixelSpace:
-    """Perturbations stored pixel by pixel. This serves any model, norm and bounds."""
-
-    def __init__(
-        self,
-        model: nn.Module,
-        x: Tensor,
-        start: Tensor | None,
-        norm: Norm,
-        eps: float,
-        bounds: Bounds,
-    ) -> None:
-        self.model, self.norm, self.eps, self.bounds = model, norm, eps, bounds
-        self.shape, self.x = x.shape[1:], x.flatten(1)
-        self.delta = torch.zeros_like(self.x)
-        if start is not None:
-            self.move_to(self.delta + start)
-
-    def evaluate(self) -> tuple[Tensor, PullBack]:
-        return with_autograd(self.model, self.inputs(self.position()))
-
-    def step(self, gradient: Tensor, size: float) -> None:
-        unit = self.norm.normalise(gradient.reshape(self.x.shape))
-        self.move_to(self.delta.add_(unit, alpha=size))
-
-    def position(self) -> list[Tensor]:
-        return [self.delta]
-
-    def inputs(self, position: list[Tensor]) -> Tensor:
-        moved = self.x + position[0]
-        return (moved if self.bounds is None else moved.clamp_(*self.bounds)).view(-1, *self.shape)
-
-    def move_to(self, delta: Tensor) -> None:
-        self.delta = self.clipped(self.norm.project(delta, self.eps))
-
-    def clipped(self, delta: Tensor) -> Tensor:
-        if self.bounds is None:
-            return delta
-        return delta.add_(self.x).clamp_(*self.bounds).sub_(self.x)

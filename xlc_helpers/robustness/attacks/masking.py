@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from xlc_helpers.robustness.attacks.loop import Bounds
+from xlc_helpers.models import call_model
 from xlc_helpers.robustness.attacks.losses import cross_entropy
 from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.attacks.pixels import Bounds, widened
 from xlc_helpers.robustness.attacks.searches import Survivors, untargeted
+from xlc_helpers.robustness.gradients import Faults
 
 
 def search_signs(broken_by: Sequence[str]) -> list[str]:
@@ -25,24 +27,28 @@ def search_signs(broken_by: Sequence[str]) -> list[str]:
 
 def local_signs(model: nn.Module, x: Tensor, norm: str, bounds: Bounds) -> list[str]:
     """A sentence for each sign that the model, in evaluation mode, shows near ``x``."""
-    first, second = model(x.clone()), model(x.clone())
+    first, second = call_model(model, x), call_model(model, x)
     if not torch.allclose(first, second, rtol=1e-3, atol=1e-3 * float(first.abs().max())):
         return ["The model's output is random, so single gradients and predictions mislead."]
     found, n = [], len(x)
     # Wide enough to reach every input of this range.
     span = float(x.max() - x.min()) or 1.0
     reach = span * (math.sqrt(x[0].numel()) if norm == "l2" else 1.0)
-    left = Survivors(model, x, first.argmax(1), NORMS[norm], reach, bounds)
+    left = Survivors(model, x, first.argmax(1), NORMS[norm], reach, bounds, Faults())
     direction = cross_entropy(left.y)(first)
-    gradient = left.evaluate()[1](direction).flatten(1)
+    gradient = widened(left.evaluate()[1](direction).flatten(1)).nan_to_num(0.0, 0.0, 0.0)
     flat = gradient.abs().amax(1) == 0
     if flat.sum() > 0.05 * n:
         found.append(f"The gradient is zero or undefined at {int(flat.sum())} of {n} examples.")
 
     # A small step along the gradient must raise the loss by about what the gradient predicts.
-    step = 1e-3 * span * NORMS["l2"].normalise(gradient)
-    change = model(x + step.view_as(x)) - model(x - step.view_as(x))
-    ratio = (direction * change).sum(1) / (2 * (gradient * step).sum(1))
+    # In half precision it must be long enough to survive rounding.
+    kinds = {t.dtype for t in (x, *model.parameters()) if t.is_floating_point()}
+    rounding = max(torch.finfo(kind).eps for kind in kinds)
+    length = max(1e-3, rounding * math.sqrt(x[0].numel()))
+    step = length * span * NORMS["l2"].normalise(gradient)
+    ahead, behind = (call_model(model, (left.x + s).view_as(x).to(x.dtype)) for s in (step, -step))
+    ratio = (direction * (ahead - behind)).sum(1) / (2 * (gradient * step).sum(1))
     wrong = ~flat & ~((ratio > 0.25) & (ratio < 4))
     if wrong.sum() > 0.5 * n:
         found.append(
@@ -51,6 +57,7 @@ def local_signs(model: nn.Module, x: Tensor, norm: str, bounds: Bounds) -> list[
         )
 
     untargeted(left, 0)
+    left.drop_broken(now=True)
     if (kept := len(left.rows)) > 0.1 * n:
         found.append(f"With no limit on the radius, PGD left {kept} of {n} predictions unchanged.")
     return found

@@ -14,6 +14,8 @@ class Norm(NamedTuple):
     start: Callable[[int, int, torch.Generator], Tensor]  # Uniform in the unit ball.
     normalise: Callable[[Tensor], Tensor]  # The steepest direction of unit length.
     project: Callable[[Tensor, float], Tensor]
+    # Which entries of a perturbation in the ball can take their larger value, and leave it there.
+    affords: Callable[[Tensor, Tensor, float], Tensor]
 
 
 def largest(sizes: Tensor) -> Tensor:
@@ -43,11 +45,19 @@ def l2_shrink(delta: Tensor, eps: float) -> Tensor:
     return torch.where(length > eps, eps / length, 1.0)
 
 
+def _l2_affords(delta: Tensor, larger: Tensor, eps: float) -> Tensor:
+    spent = delta.square()
+    return (larger.square() - spent).cumsum(1) <= eps**2 - spent.sum(1, keepdim=True)
+
+
 NORMS = {
-    "l2": Norm(_l2_start, _l2_normalise, lambda delta, eps: delta * l2_shrink(delta, eps)),
+    "l2": Norm(
+        _l2_start, _l2_normalise, lambda delta, eps: delta * l2_shrink(delta, eps), _l2_affords
+    ),
     "linf": Norm(
         lambda n, size, random: 2 * torch.rand(n, size, generator=random) - 1,
         torch.sign,
         lambda delta, eps: delta.clamp(-eps, eps),
+        lambda delta, larger, eps: larger.abs() <= eps,
     ),
 }

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from xlc_helpers._checks import require_choice, require_int, require_non_negative
 from xlc_helpers._device import generator
 from xlc_helpers._matmul import linear
-from xlc_helpers.models import through_head
+from xlc_helpers.models import call_model, through_head
 from xlc_helpers.robustness.attacks import rowspace
-from xlc_helpers.robustness.attacks.loop import Bounds, PixelSpace, Space, ascend, worst_iterate
+from xlc_helpers.robustness.attacks.loop import Space, ascend, worst_iterate
 from xlc_helpers.robustness.attacks.losses import LOSSES, kl_from
 from xlc_helpers.robustness.attacks.norms import NORMS
-from xlc_helpers.robustness.gradients import borrowed
+from xlc_helpers.robustness.attacks.pixels import Bounds, PixelSpace, widened
+from xlc_helpers.robustness.gradients import Faults, NoGradientError, borrowed
 from xlc_helpers.robustness.inputs import batch_size_for, check_inputs
 
 
@@ -48,33 +49,49 @@ class Attack:
             if self.step_size == 0:
                 raise ValueError("step_size must be positive, or the attack would not move.")
 
-    def first_layer(self, model: nn.Module) -> rowspace.FirstLayer | None:
+    def first_layer(self, model: nn.Module, x: Tensor) -> rowspace.FirstLayer | None:
         """What the row-space kernel needs, if this attack uses it."""
-        net = rowspace.applies(model, self.norm, self.bounds) if self.kernel == "auto" else None
+        net = rowspace.applies(model, x, self.norm, self.bounds) if self.kernel == "auto" else None
         return rowspace.FirstLayer(net) if net else None
 
     def batches(self, model: nn.Module, x: Tensor, y: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each batch's adversarial inputs and their logit margins. It never waits on the host."""
+        """Each batch's adversarial inputs and their logit margins. No step waits on the host."""
         with torch.no_grad():
-            layer = self.first_layer(model)
+            layer = self.first_layer(model, x)
         size = self.batch_size or (1000 if layer else batch_size_for(x))
+        faults, standing = Faults(), []
         for first in range(0, x.shape[0], size):
             with borrowed(model, x[first : first + size], y[first : first + size]) as (xs, ys):
-                found = self._attack(model, layer, xs, ys, first)
-            yield found
+                found, margin = self._attack(model, layer, xs, ys, first, faults)
+            standing.append(margin > 0)
+            yield found, margin
+        if 0 < int(faults.undefined) == faults.entries and torch.cat(standing).any():
+            raise NoGradientError(
+                "Every gradient of the model is NaN or infinite, so PGD cannot attack it. Look for "
+                "a root, power, logarithm or division at zero, or use worst_case."
+            )
+        faults.warn()
 
     def _attack(
-        self, model: nn.Module, layer: rowspace.FirstLayer | None, x: Tensor, y: Tensor, first: int
+        self,
+        model: nn.Module,
+        layer: rowspace.FirstLayer | None,
+        x: Tensor,
+        y: Tensor,
+        first: int,
+        faults: Faults,
     ) -> tuple[Tensor, Tensor]:
         sizes = [self.step_size or 2.5 * self.eps / self.steps] * (self.steps if self.eps else 0)
-        best, lowest = x, x.new_full(y.shape, torch.inf)
+        best, lowest = x, widened(x.new_full(y.shape, torch.inf))
         for restart in range(self.restarts):
             start = self._start(x, restart, first) if restart else None
             space: Space
             if layer is None:
-                space = PixelSpace(model, x, start, NORMS[self.norm], self.eps, self.bounds)
+                space = PixelSpace(model, x, start, NORMS[self.norm], self.eps, self.bounds, faults)
             else:
-                space = rowspace.RowSpace(layer, x, layer.pre_activation(x), start, self.eps)
+                space = rowspace.RowSpace(
+                    layer, x, layer.pre_activation(x), start, self.eps, faults
+                )
             found, margin = worst_iterate(space, LOSSES[self.loss](y), y, sizes)
             better = (margin < lowest).view(-1, *[1] * (x.ndim - 1))
             best = torch.where(better, found, best) if restart else found
@@ -85,7 +102,7 @@ class Attack:
         # A stream for each example, so that the batch size cannot change the result.
         draw, size = NORMS[self.norm].start, x[0].numel()
         rows = [draw(1, size, generator(self.seed, restart, first + i)) for i in range(len(x))]
-        return self.eps * torch.cat(rows).to(x)
+        return self.eps * torch.cat(rows).to(widened(x[:1]))
 
 
 def pgd(
@@ -112,7 +129,8 @@ def pgd(
     The first of ``restarts`` runs starts at ``x``, and the others at random in the ball. Steps
     have length ``step_size`` (default ``2.5 * eps / steps``) and raise the ``loss``, ``"ce"`` or
     ``"margin"``. ``bounds=(0, 1)`` clips to the pixel range. The model returns logits; it is run
-    in evaluation mode and left as it was found.
+    in evaluation mode and left as it was found. A model with no gradient is refused, and one with
+    NaN or infinite gradients gives a warning.
 
     Unclipped L2 attacks on a ``models.MLP`` use the row-space kernel, which is the same attack to
     rounding. ``kernel="general"`` turns that off.
@@ -130,16 +148,21 @@ def trades_logits(
 
     This is TRADES' inner attack: it raises the KL divergence from the clean prediction.
     """
-    sizes = [2 * attack.eps / attack.steps] * attack.steps
-    if (layer := attack.first_layer(model)) is None:
+    sizes, faults = [2 * attack.eps / attack.steps] * attack.steps, Faults()
+    if (layer := attack.first_layer(model, x)) is None:
         with borrowed(model):
-            pixels = PixelSpace(model, x, start, NORMS[attack.norm], attack.eps, attack.bounds)
-            ascend(pixels, kl_from(model(x)), sizes)
-        return model(x), model(pixels.inputs(pixels.position()))
-    z = layer.pre_activation(x)
-    with borrowed(model):
-        rows = rowspace.RowSpace(layer, x, z.detach(), start, attack.eps)
-        ascend(rows, kl_from(through_head(z.clone(), layer.head)), sizes)
-    # W(x + δ), with δ = s·δ₀ + Vᵀc never formed.
-    moved = z + rows.s * layer.shift(start) + linear(rows.c, layer.gram.T)
-    return through_head(z, layer.head), through_head(moved, layer.head)
+            norm = NORMS[attack.norm]
+            pixels = PixelSpace(model, x, start, norm, attack.eps, attack.bounds, faults)
+            ascend(pixels, kl_from(call_model(model, x)), sizes)
+        both = call_model(model, x), call_model(model, pixels.inputs(pixels.position()))
+    else:
+        z = layer.pre_activation(x)
+        with borrowed(model):
+            rows = rowspace.RowSpace(layer, x, z.detach(), start, attack.eps, faults)
+            ascend(rows, kl_from(through_head(z.clone(), layer.head)), sizes)
+        # W(x + δ), with δ = s·δ₀ + Vᵀc never formed.
+        moved = z + rows.s * layer.shift(start) + linear(rows.c, layer.gram.T)
+        both = through_head(z, layer.head), through_head(moved, layer.head)
+    if x.is_cpu:  # Elsewhere, reading the count would make every training step wait.
+        faults.warn()
+    return both

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from xlc_helpers._matmul import linear, matmul
 from xlc_helpers.models import MLP, Head, as_plain_mlp, first_and_head, through_head
-from xlc_helpers.robustness.attacks.loop import Bounds
 from xlc_helpers.robustness.attacks.norms import l2_shrink, largest
-from xlc_helpers.robustness.gradients import PullBack, with_autograd
+from xlc_helpers.robustness.attacks.pixels import Bounds
+from xlc_helpers.robustness.gradients import Faults, PullBack, with_autograd
 
 _aten = torch.ops.aten
 # Each activation, and its derivative from the incoming gradient and the activation's output.
@@ -30,9 +30,9 @@ _RULES: dict[type, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], 
 }
 
 
-def applies(model: nn.Module, norm: str, bounds: Bounds) -> MLP | None:
+def applies(model: nn.Module, x: Tensor, norm: str, bounds: Bounds) -> MLP | None:
     """``model``, if the row-space attack is exact for it and is the faster choice."""
-    net = as_plain_mlp(model) if norm == "l2" and bounds is None else None
+    net = as_plain_mlp(model, x) if norm == "l2" and bounds is None else None
     # A step costs N₁² here, against 2·N₀·N₁ and several passes over the pixels there.
     return net if net is not None and net.widths[1] <= 4 * net.widths[0] else None
 
@@ -58,9 +58,16 @@ class RowSpace:
     """Perturbations δ = s·δ₀ + Vᵀc. The start δ₀ has a row for each example, or one for all."""
 
     def __init__(
-        self, layer: FirstLayer, x: Tensor, clean: Tensor, start: Tensor | None, eps: float
+        self,
+        layer: FirstLayer,
+        x: Tensor,
+        clean: Tensor,
+        start: Tensor | None,
+        eps: float,
+        faults: Faults,
     ) -> None:
         self.layer, self.x, self.clean, self.start, self.eps = layer, x, clean, start, eps
+        self.faults = faults
         self.c, self.u = torch.zeros_like(clean), torch.zeros_like(clean)
         self.scratch = torch.empty_like(clean)
         self.s = clean.new_ones(clean.shape[0], 1)
@@ -74,7 +81,8 @@ class RowSpace:
         head, z = self.layer.head, torch.add(self.clean, self.u, out=self.scratch)
         if all(type(activation) in _RULES for activation, _ in head):
             return _by_hand(z, head)
-        return with_autograd(lambda z: through_head(z, head), z)
+        logits, pull_back = with_autograd(lambda z: through_head(z.clone(), head), z)
+        return logits, lambda direction: self.faults.zero_undefined(pull_back(direction))[0]
 
     def step(self, gradient: Tensor, size: float) -> None:
         g = gradient.div_(largest(torch.abs(gradient, out=self.scratch)))

@@ -9,26 +9,39 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._device import generator
-from xlc_helpers.robustness.attacks.loop import Bounds, PixelSpace, ascend
+from xlc_helpers.models import call_model
+from xlc_helpers.robustness.attacks.loop import ascend
 from xlc_helpers.robustness.attacks.losses import Direction, cross_entropy, logit_margin, towards
 from xlc_helpers.robustness.attacks.norms import NORMS, Norm
-from xlc_helpers.robustness.gradients import PullBack
+from xlc_helpers.robustness.attacks.pixels import Bounds, PixelSpace
+from xlc_helpers.robustness.gradients import Faults, NoGradientError, PullBack
 
 STEPS = 20
 TARGETS, TRIAL_STEPS, FINALISTS = 9, 3, 2
 QUERIES = 100
+# Off the CPU, dropping broken examples waits for the device. Attacking them on changes nothing.
+DROP_EVERY = 10
 
 
 class Survivors(PixelSpace):
     """The examples still unbroken at one radius. ``rows`` are their places in the batch."""
 
     def __init__(
-        self, model: nn.Module, x: Tensor, y: Tensor, norm: Norm, eps: float, bounds: Bounds
+        self,
+        model: nn.Module,
+        x: Tensor,
+        y: Tensor,
+        norm: Norm,
+        eps: float,
+        bounds: Bounds,
+        faults: Faults,
     ) -> None:
-        super().__init__(model, x, None, norm, eps, bounds)
-        self.y, self.rows = y, torch.arange(len(y), device=y.device)
+        super().__init__(model, x, None, norm, eps, bounds, faults)
+        self.y, self.rows = y, torch.arange(len(y)).to(y.device)
         # For the whole batch: which examples are broken, and by what input.
         self.broken, self.found = torch.zeros_like(y, dtype=torch.bool), x.clone()
+        # For the rows: which have fallen since the last drop, and to what perturbation.
+        self._fallen, self._fatal, self._waited = self.broken.clone(), self.delta.clone(), 0
 
     def evaluate(self) -> tuple[Tensor, PullBack]:
         logits, pull_back = super().evaluate()
@@ -37,15 +50,14 @@ class Survivors(PixelSpace):
         def or_zero(direction: Tensor) -> Tensor:
             try:
                 return pull_back(direction)
-            except torch.OutOfMemoryError:
-                raise
-            except (RuntimeError, ValueError):  # The masking checks report a missing gradient.
+            except NoGradientError as error:
+                self.faults.missing = f"Only attacks that need no gradient could run. {error}"
                 return torch.zeros_like(self.x)
 
         return logits, or_zero
 
     def margins(self) -> Tensor:
-        return self._judge(self.model(self.inputs(self.position())))
+        return self._judge(call_model(self.model, self.inputs(self.position())))
 
     def step(self, gradient: Tensor, size: float) -> None:
         super().step(gradient, size)
@@ -69,16 +81,26 @@ class Survivors(PixelSpace):
             self.margins()
             self.drop_broken()
 
-    def drop_broken(self) -> None:
-        if len(keep := (~self.broken[self.rows]).nonzero()[:, 0]) < len(self.rows):
+    def drop_broken(self, now: bool = False) -> None:
+        self._waited += 1
+        if not (now or self.x.is_cpu or self._waited == DROP_EVERY):
+            return
+        self._waited = 0
+        if fallen := int(self._fallen.sum()):
+            order = self._fallen.byte().argsort(stable=True)
+            keep, gone = order[:-fallen], order[-fallen:]
+            self.broken.index_fill_(0, self.rows[gone], True)
+            self.found[self.rows[gone]] = self.inputs([self._fatal])[gone]
             self.rows, self.x, self.y = self.rows[keep], self.x[keep], self.y[keep]
-            self.delta = self.delta[keep]
+            self.delta, self._fallen = self.delta[keep], self._fallen[keep]
+            self._fatal = self._fatal[: len(keep)]
 
     def _judge(self, logits: Tensor) -> Tensor:
         margin = logit_margin(logits, self.y)
-        if (wrong := ~(margin > 0)).any():  # Written this way, NaN is not a correct answer.
-            self.broken[self.rows[wrong]] = True
-            self.found[self.rows[wrong]] = self.inputs(self.position())[wrong]
+        fresh = ~((margin > 0) | self._fallen)  # Written this way, NaN is not a correct answer.
+        if not fresh.is_cpu or fresh.any():
+            self._fatal = torch.where(fresh[:, None], self.delta, self._fatal)
+            self._fallen |= fresh
         return margin
 
 
@@ -88,7 +110,7 @@ def untargeted(left: Survivors, seed: int) -> None:
 
 def targeted(left: Survivors, seed: int) -> None:
     """A short trial towards each likely class, then a full run towards those that came closest."""
-    clean = left.model(left.inputs([torch.zeros_like(left.x)]))
+    clean = call_model(left.model, left.inputs([torch.zeros_like(left.x)]))
     others = clean.scatter(1, left.y[:, None], -torch.inf)
     likely = others.topk(min(TARGETS, clean.shape[1] - 1)).indices
     rivals = likely.new_zeros(len(left.broken), likely.shape[1]).index_copy_(0, left.rows, likely)
@@ -119,7 +141,7 @@ def random_search(left: Survivors, seed: int) -> None:
     shape = tuple(left.shape) if len(left.shape) == 3 else (1, 1, left.x.shape[1])
     left.delta, lowest = torch.zeros_like(left.x), left.x.new_full(left.broken.shape, torch.inf)
     for query in range(QUERIES):
-        patch = _square(shape, 0.8 * 0.1 ** (query / QUERIES), random).to(left.x)
+        patch = _square(shape, 0.8 * 0.1 ** (query / QUERIES), random).to(left.x, non_blocking=True)
         kept = left.delta
         if left.norm is NORMS["l2"]:
             moved = kept + 0.5 * left.eps * patch / patch.norm()

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._checks import require_choice, require_int, require_non_negative
+from xlc_helpers.models import call_model
 from xlc_helpers.robustness.attacks import masking
-from xlc_helpers.robustness.attacks.loop import Bounds
 from xlc_helpers.robustness.attacks.losses import logit_margin
 from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.attacks.pixels import Bounds
 from xlc_helpers.robustness.attacks.searches import Survivors, random_search, targeted, untargeted
-from xlc_helpers.robustness.gradients import borrowed
+from xlc_helpers.robustness.gradients import Faults, borrowed
 from xlc_helpers.robustness.inputs import batch_size_for, check_inputs
 
 ATTACKS = {"pgd": untargeted, "targeted": targeted, "random search": random_search}
@@ -27,7 +28,8 @@ class WorstCase:
     ``robust[k, i]`` is true if no attack broke example ``i`` within ``eps[k]``. ``inputs`` holds
     the misclassified input found at the smallest radius, or else the clean one. ``broken_by``
     names the attack that found it: ``"clean"`` if none was needed, ``"none"`` if all failed.
-    ``warnings`` lists signs of masked gradients, under which the accuracy may be far too high.
+    ``warnings`` lists signs of masked or failed gradients, under which the accuracy may be far
+    too high.
     """
 
     eps: tuple[float, ...]
@@ -69,6 +71,7 @@ def worst_case(
     search = WorstCaseSearch(model, radii, norm, bounds, seed)
     robust, inputs = zip(*map(search.attack, x.split(size), y.split(size)), strict=True)
     search.probe(x[: min(size, search.PROBED)])
+    search.faults.warn()
     causes, signs = tuple(search.broken_by), tuple(search.warnings)
     return WorstCase(radii, torch.cat(robust, 1), torch.cat(inputs), causes, signs)
 
@@ -94,11 +97,12 @@ class WorstCaseSearch:
     bounds: Bounds
     seed: int
     broken_by: list[str] = field(default_factory=list)
+    faults: Faults = field(default_factory=Faults)
     _signs: list[str] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[str]:
-        return self._signs + masking.search_signs(self.broken_by)
+        return self.faults.messages() + self._signs + masking.search_signs(self.broken_by)
 
     def probe(self, x: Tensor) -> None:
         """Look for signs of masked gradients near the examples ``x``."""
@@ -113,18 +117,20 @@ class WorstCaseSearch:
         """
         home = x.device
         with borrowed(self.model, x, y) as (x, y):
-            right = logit_margin(self.model(x.clone()), y) > 0
+            right = logit_margin(call_model(self.model, x), y) > 0
             robust, inputs, causes = right.repeat(len(self.radii), 1), x.clone(), (~right).long()
             rows = right.nonzero()[:, 0]
             for k, eps in reversed(list(enumerate(self.radii))):
                 if eps == 0 or len(rows) == 0:
                     break
-                left = Survivors(self.model, x[rows], y[rows], NORMS[self.norm], eps, self.bounds)
+                threat = NORMS[self.norm], eps, self.bounds
+                left = Survivors(self.model, x[rows], y[rows], *threat, self.faults)
                 cause = causes[rows]
                 for name, attack in ATTACKS.items():
                     if len(left.rows):
                         before = left.broken.clone()
                         attack(left, self.seed)
+                        left.drop_broken(now=True)
                         cause.masked_fill_(left.broken & ~before, _CAUSES.index(name))
                 causes[rows], broken = cause, left.broken.nonzero()[:, 0]
                 rows = rows[broken]

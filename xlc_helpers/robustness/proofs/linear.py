@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._checks import require_choice, require_non_negative
-from xlc_helpers.models import MLP
+from xlc_helpers.models import MLP, call_model
 from xlc_helpers.robustness.inputs import check_inputs
 from xlc_helpers.robustness.jacobian import jacobians
 from xlc_helpers.robustness.risks import in_points
@@ -40,7 +40,7 @@ def linear_robust_risk(
     rows = jacobians(exact, origin)[0]
     distances = torch.stack([(rows - row).norm(_DUAL_ORDERS[norm], dim=1) for row in rows])
     with torch.no_grad():
-        offset = exact(origin)
+        offset = call_model(exact, origin)
         z = torch.cat([part.cpu().flatten(1).double() @ rows.T + offset for part in x.split(1000)])
     safe = z.gather(1, y[:, None]) - z > eps * distances[y]
     return float(in_points(~safe.scatter(1, y[:, None], True).all(1)))

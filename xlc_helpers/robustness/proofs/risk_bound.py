@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from xlc_helpers._checks import require_choice, require_int, require_non_negative
 from xlc_helpers._device import generator
 from xlc_helpers.robustness.attacks.norms import NORMS
+from xlc_helpers.robustness.attacks.pixels import widened
 from xlc_helpers.robustness.inputs import check_inputs
 from xlc_helpers.robustness.jacobian import ORDERS, operator_norms
 from xlc_helpers.robustness.proofs.lipschitz import certifiable, lipschitz_bound
@@ -64,7 +65,7 @@ def jacobian_bound(
         raise ValueError(f"gamma is a gap between probabilities, in (0, 1), not {gamma}.")
     y = check_inputs(model, x, y)
     logits = all_logits(model, x)
-    confident = x[~margin_losses(logits, y.to(logits.device), gamma).to(x.device)]
+    confident = widened(x[~margin_losses(logits, y.to(logits.device), gamma).to(x.device)])
     if len(confident) == 0:
         raise ValueError(f"No example has a margin above gamma={gamma}. Use a smaller gamma.")
     largest = clean = operator_norms(model, confident, norm)
