@@ -37,3 +37,12 @@ def test_groups_of_unequal_size_each_get_their_own_t_interval():
         low, high = stats.ttest_1samp(values[group], 0).confidence_interval()
         assert found[group] == pytest.approx((high - low) / 2)
     assert np.isnan(found["c"])
+
+
+@pytest.mark.parametrize("n", [12, 200])
+def test_the_detectable_effect_is_found_four_times_in_five(n):
+    half = statistics.t_half_width(n**-0.5, n - 1)
+    effect = statistics.detectable(-half, half, n - 1)
+    samples = np.random.default_rng(0).normal(effect, size=(20_000, n))
+    found = stats.ttest_1samp(samples, 0, axis=1).pvalue < 0.05
+    assert found.mean() == pytest.approx(0.8, abs=0.01)

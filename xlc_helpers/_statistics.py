@@ -8,6 +8,7 @@ from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 LEVEL = 0.05
+POWER = 0.8
 Z = 1.96  # Rounded, as in Eq. 5 of the copula appendix.
 
 
@@ -19,6 +20,11 @@ def t_half_width(error: Any, freedom: Any) -> Any:
 def half_width(values: Any) -> Any:
     """Half of Student's interval for the mean of each pandas column or group; NaN for one value."""
     return t_half_width(values.sem(), values.count() - 1)
+
+
+def detectable(low: Any, high: Any, freedom: Any = np.inf) -> Any:
+    """The smallest true effect that an interval this wide parts from zero with chance ``POWER``."""
+    return (high - low) / 2 * (1 + stats.t.ppf(POWER, freedom) / t_half_width(1, freedom))
 
 
 def median_interval(values: ArrayLike) -> tuple[float, float]:

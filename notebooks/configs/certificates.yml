@@ -6,7 +6,7 @@ parameters:
   passes: 20
   tau_fractions: [-0.95, -0.5, 0.0, 0.5, 0.95]
   ranks: [8]
-  # Covers these runs, those of certificates_random_prior.yml, and the trials that chose the scales.
+  # Covers 16 runs fixed in advance. It does not cover a trial chosen in the light of earlier ones.
   searches: 16
 grid:
   seed: [0, 1, 2]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from xlc_helpers._statistics import t_half_width
+from xlc_helpers._statistics import detectable, t_half_width
 
 OUTCOMES = ("gap", "test_robust_risk", "tau_balanced", "alignment_mean")
 
@@ -12,7 +12,8 @@ def penalty_effects(runs: pd.DataFrame) -> pd.DataFrame:
     """At each depth, the slope of each outcome on the centred tau of the penalised networks.
 
     The fit is least squares with an intercept for each seed, and ``low`` to ``high`` is its 95%
-    t interval. Controls, and networks that missed the training loss, are left out.
+    t interval. ``detectable`` is the smallest slope that the study would find four times in five.
+    Controls, and networks that missed the training loss, are left out.
     """
     held = runs[runs.tau_target.notna() & runs.reached.eq(True)]
     if held.empty:
@@ -28,5 +29,7 @@ def penalty_effects(runs: pd.DataFrame) -> pd.DataFrame:
             slope = x @ within[outcome] / (x @ x)
             error = np.sqrt(np.sum((within[outcome] - slope * x) ** 2) / freedom / (x @ x))
             half = t_half_width(error, freedom)
-            rows.append((depth, outcome, len(networks), slope, slope - half, slope + half))
-    return pd.DataFrame(rows, columns=["depth", "outcome", "networks", "slope", "low", "high"])
+            ends = slope - half, slope + half
+            rows.append((depth, outcome, len(networks), slope, *ends, detectable(*ends, freedom)))
+    columns = ["depth", "outcome", "networks", "slope", "low", "high", "detectable"]
+    return pd.DataFrame(rows, columns=columns)

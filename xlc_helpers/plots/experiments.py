@@ -42,11 +42,35 @@ def gap_against_tau(ours: pd.DataFrame, paper: pd.DataFrame | None = None) -> Fi
                     **look,
                 )
         axes.axvline(0, color=style.GREY, linewidth=0.8)
-        axes.set(title=f"Depth {depth}", xlabel=r"$\bar\tau$")
+        axes.set(title=f"Depth {depth}", xlabel=r"Mean correlation $\bar\tau$")
         axes.ticklabel_format(axis="x", scilimits=(-2, 2))
         axes.margins(0.12)
     panels[0, 0].set_ylabel("Generalization gap (points)")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def against_paper(rows: pd.DataFrame) -> Figure:
+    """Our means against Table 1's, from the ``rows`` of a summary of training runs."""
+    figure, panels = style.subplots(1, 3, height=3.2)
+    views = {
+        "Generalization gap (points)": ("gap_paper", "gap"),
+        "Correlation, with its sign": ("tau_mean_paper", "tau_mean"),
+        "Correlation, by magnitude": ("tau_mean_paper", "tau_abs_mean"),
+    }
+    for axes, (title, (paper, ours)) in zip(panels, views.items(), strict=True):
+        ends = np.geomspace(rows[paper].min() / 1.5, rows[paper].max() * 1.2)
+        axes.plot(ends, ends, color=style.GREY, linewidth=1, label="Agreement")
+        for (name, part), marker in zip(rows.groupby("activation"), style.MARKERS, strict=False):
+            axes.plot(part[paper], part[ours], marker, markersize=6, label=name)
+        axes.set(title=title, xlabel="The paper's value")
+        if ours != "gap":
+            axes.set_xscale("log")
+            axes.set_yscale("symlog", linthresh=1e-5, linscale=0.5)
+    panels[2].sharey(panels[1])
+    panels[1].set_ylim(-1e-2, 2e-2)
+    panels[0].set_ylabel("Our value")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 
@@ -56,16 +80,16 @@ def robust_gaps(history: pd.DataFrame) -> Figure:
     columns = {
         "test_robust_excess": "Adversarial − natural\ntest risk (points)",
         "robust_gap": "Test − train\nadversarial risk (points)",
-        "tau_mean": r"$\hat\tau$",
+        "tau_mean": r"Correlation $\hat\tau$",
     }
     for axes, (column, label) in zip(panels, columns.items(), strict=True):
         for (beta, rows), colour in zip(history.groupby("beta"), style.PALETTE, strict=False):
-            _mean_and_range(axes, rows, column, colour, rf"$\beta$ = {beta:g}")
+            _mean_and_range(axes, rows, column, colour, rf"TRADES weight $\beta$ = {beta:g}")
         axes.set(xlabel="Epoch", ylabel=label)
     sd = history.groupby("epoch").null_sd_1.mean()
     null_band(panels[2], sd.index, sd)
     panels[2].ticklabel_format(axis="y", scilimits=(-2, 2))
-    panels[0].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
@@ -80,9 +104,9 @@ def layers_through_training(history: pd.DataFrame) -> Figure:
         null_band(axes, sd.index, 1000 * sd, alpha=0.3)
         for _, run in history.groupby("id"):
             axes.plot(run.epoch, 1000 * run[f"tau_{k}"], color=style.BLUE, linewidth=1.2)
-        axes.set(title=f"$W_{{{k}}}$ and $W_{{{k + 1}}}$", xlabel="Epoch")
+        axes.set(title=f"Layers {k} and {k + 1}", xlabel="Epoch")
     for axes in grid[:, 0]:
-        axes.set_ylabel(r"$\hat\tau \times 10^3$")
+        axes.set_ylabel(r"Correlation $\hat\tau \times 10^3$")
     summary = panels[len(pairs)]
     for _, run in history.groupby("id"):
         last = run.iloc[-1]
@@ -90,7 +114,7 @@ def layers_through_training(history: pd.DataFrame) -> Figure:
             pairs, [last[f"tau_{k}"] / last[f"null_sd_{k}"] for k in pairs], "o", color=style.RED
         )
     null_band(summary, np.array([0.5, len(pairs) + 0.5]), np.ones(2), alpha=0.3)
-    summary.set(title="Last epoch", xlabel="Pair", ylabel=r"$\hat\tau$ / null s.d.", xticks=pairs)
+    summary.set(title="Last epoch", xlabel="Pair", ylabel=r"$\hat\tau$ / chance s.d.", xticks=pairs)
     for axes in panels[len(pairs) + 1 :]:
         axes.remove()
     return figure

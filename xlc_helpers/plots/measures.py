@@ -10,7 +10,7 @@ from xlc_helpers._statistics import Z
 from xlc_helpers.plots import style
 
 NAMES = {
-    "tau": r"$\hat\tau$",
+    "tau": r"Cross-layer correlation $\hat\tau$",
     "alignment": "Alignment",
     "balanced_rv": "Balanced RV",
     "weight_correlation": "Weight correlation",
@@ -20,10 +20,11 @@ NAMES = {
     "log_path_norm": "Path norm",
     "distance_from_init": "Distance from initialisation",
     "jacobian_norm": "Jacobian norm",
-    "first_seed": "(Same cell, first seed)",
+    "first_seed": "(Same settings, first seed)",
     "train_loss": "(Final training loss)",
 }
 _MILLI = 1e3
+_RANGE = "Range of Table 1"
 _OUTCOMES = {
     "gap": ("Gap (points)", 1.0),
     "test_robust_risk": ("Robust test risk (points)", 1.0),
@@ -35,7 +36,7 @@ def moves(table: pd.DataFrame, span: tuple[float, float]) -> Figure:
     """The values that each symmetry reached, from rows of network, start, by, target and tau."""
     networks = list(dict.fromkeys(table.network))
     figure, axis = style.subplots(height=1.3 + 0.5 * len(networks))
-    axis.axvspan(*_MILLI * np.array(span), color=style.GREY, alpha=style.BAND, label="Table 1")
+    axis.axvspan(*_MILLI * np.array(span), color=style.GREY, alpha=style.BAND, label=_RANGE)
     row = table.network.map(networks.index)
     axis.plot(_MILLI * table.start, row, "D", color=style.BLACK, label="As trained")
     for k, (by, label) in enumerate(
@@ -61,7 +62,7 @@ def penalty(runs: pd.DataFrame, effects: pd.DataFrame, span: tuple[float, float]
         networks = runs[runs.depth == depth]
         held, control = (networks[networks.tau_target.isna() == flag] for flag in (False, True))
         for axis, (outcome, (label, unit)) in zip(column, _OUTCOMES.items(), strict=True):
-            axis.axvspan(*_MILLI * np.array(span), color=style.GREY, alpha=0.12, label="Table 1")
+            axis.axvspan(*_MILLI * np.array(span), color=style.GREY, alpha=0.12, label=_RANGE)
             fit = effects.set_index(["depth", "outcome"]).loc[depth, outcome]
             x = np.linspace(held.tau_centred.min(), held.tau_centred.max(), 200)
             low, middle, high = (
@@ -72,13 +73,13 @@ def penalty(runs: pd.DataFrame, effects: pd.DataFrame, span: tuple[float, float]
             axis.plot(_MILLI * x, middle, color=style.BLUE, label="Fit")
             for part, marker, colour, name in (
                 (held, "o", style.BLUE, "Penalised"),
-                (control, "s", style.RED, "Control"),
+                (control, "s", style.RED, "No penalty"),
             ):
                 points = _MILLI * part.tau_centred, unit * part[outcome]
                 axis.plot(*points, marker, color=colour, alpha=0.8, label=name)
             axis.set_ylabel(label if depth == depths[0] else "")
         column[0].set_title(f"Depth {depth}")
-        column[-1].set_xlabel(r"Centred $\bar\tau$ ($\times10^{-3}$)")
+        column[-1].set_xlabel(r"Centred correlation $\bar\tau$ ($\times10^{-3}$)")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 

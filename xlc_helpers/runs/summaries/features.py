@@ -53,13 +53,21 @@ class Summary(Study):
         scores = self.table("scores")
         return scores[scores.dim == scores.dim.max()]
 
-    def gains(self, *methods: str, against: str | None = None) -> pd.DataFrame:
+    def gains(self, *methods: str, against: str | None = None, dim: int = 0) -> pd.DataFrame:
         """``summarise_copulas`` in each layer, on the subsets that ``against`` was fitted to."""
-        scores = self.scores[self.scores.method.isin([*methods, against])]
+        scores = self.table("scores").query(f"dim == {dim}") if dim else self.scores
+        scores = scores[scores.method.isin([*methods, against])]
         if against is not None:
             scores = scores.merge(scores.loc[scores.method == against, [*LAYER, "subset"]])
         found = scores.groupby(LAYER).apply(summarise_copulas, against=against).reset_index(LAYER)
         return found[found.method.isin(methods)]
+
+    @cached_property
+    def by_total_degree(self) -> pd.DataFrame:
+        """The gain of only the terms that DCF-Copula's own program keeps, where that was tried."""
+        noise = self.table("noise").query("method == 'legendre_total'")
+        most = noise[noise.n == noise.groupby(LAYER).n.transform("max")]
+        return most.groupby(LAYER).apply(summarise_copulas).reset_index(LAYER)
 
 
 summarise = Summary

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from xlc_helpers._statistics import detectable
 from xlc_helpers.claims.table1 import printed_table
 from xlc_helpers.measures import rank
 from xlc_helpers.measures.effects import penalty_effects
@@ -30,9 +31,13 @@ class Summary(Study):
         return fits * (SPAN[1] - SPAN[0])
 
     def rankings(self, score: str = "granulated") -> dict[str, pd.DataFrame]:
-        """``measures.rank`` for the gap and the robust risk, under their printed names."""
+        """``measures.rank`` for each outcome, with the smallest lead that was ``detectable``."""
         outcomes = {"Gap": "gap", "Robust test risk": "test_robust_risk"}
-        return {name: rank(self.runs, outcome=each, score=score) for name, each in outcomes.items()}
+        found = {name: rank(self.runs, outcome=to, score=score) for name, to in outcomes.items()}
+        return {
+            name: table.assign(detectable=detectable(table.lead_low, table.lead_high))
+            for name, table in found.items()
+        }
 
 
 summarise = Summary

@@ -26,9 +26,16 @@ class Summary(Study):
 
     @cached_property
     def layers(self) -> pd.DataFrame:
-        """Each pair of layers; ``significant`` is corrected for the pairs in its network."""
+        """Each pair of layers. ``significant`` corrects for the other pairs in its network."""
         pairs = self.table("layers")
-        return pairs.assign(significant=bonferroni(pairs.p_value, pairs.depth - 1) < LEVEL)
+        corrected = bonferroni(pairs.p_value, pairs.depth - 1)
+        return pairs.assign(significant=corrected < LEVEL, uncorrected=pairs.p_value < LEVEL)
+
+    @property
+    def seeds(self) -> str:
+        """The number of seeds in a row, in words."""
+        fewest, most = self.rows.seeds.min(), self.rows.seeds.max()
+        return f"{fewest} to " * int(fewest < most) + f"{most} seed" + "s" * int(most > 1)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -53,6 +60,15 @@ class Summary(Study):
         """For each reading, how many rows have a mean within a factor of two of Table 1's."""
         ratio = self.readings.groupby(ROW).mean().div(self.rows.tau_mean_paper, axis=0)
         return ((ratio >= 0.5) & (ratio <= 2)).sum()
+
+    @cached_property
+    def spread(self) -> pd.DataFrame:
+        """Each reading's s.d. over seeds, in units of the paper's.
+
+        The linear rows are left out, since Table 1 repeats the ReLU6 rows' s.d. in them.
+        """
+        ratio = self.readings.groupby(ROW).std().div(self.rows.tau_sd_paper, axis=0)
+        return ratio.drop("linear", level="activation", errors="ignore").dropna()
 
     @cached_property
     def extremes(self) -> pd.DataFrame:

@@ -1,0 +1,58 @@
+"""Summaries of small records whose answers are known."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from xlc_helpers.claims.table1 import printed_table
+from xlc_helpers.runs.summaries import certify, features, train
+
+
+def write(folder, kind, settings, results=None, **tables):
+    name = str(len(list(folder.iterdir())))
+    record = {"format": 1, "kind": kind, "id": name, "settings": settings, "results": results or {}}
+    record |= {key: {} for key in ("inputs", "versions", "hardware", "time")} | {"tables": tables}
+    (folder / name).mkdir()
+    (folder / name / "record.json").write_text(json.dumps(record))
+
+
+def test_the_papers_own_table_with_its_signs_flipped_and_unequal_seeds(tmp_path):
+    for row in printed_table().itertuples():
+        # Each set of offsets has mean 0 and standard deviation 1.
+        offsets = [-1, 0, 1] if row.depth > 2 else [-(0.5**0.5), 0.5**0.5]
+        for seed, offset in enumerate(offsets):
+            tau = row.tau_mean + offset * row.tau_sd / 10
+            settings = {"depth": row.depth, "activation": row.activation, "width": 256}
+            results = {"gap": row.gap + 1, "tau_mean": -tau, "tau_abs_mean": tau}
+            layers = {"tau": [-tau] * (row.depth - 1), "p_value": [0.01] * (row.depth - 1)}
+            write(tmp_path, "train", settings | {"seed": seed}, results, layers=layers)
+    study = train.summarise(tmp_path, tmp_path)
+    assert study.seeds == "2 to 3 seeds"
+    np.testing.assert_allclose(study.rows.gap_off, 1)
+    assert (study.close.signed, study.close.magnitudes) == (0, 9)
+    # The paper says that the highest matches at every depth, and the lowest at depth 8 only.
+    assert study.matches.loc["tau_abs_mean"].tolist() == [3, 1]
+    assert study.matches.top.tau_mean == 0
+    np.testing.assert_allclose(study.spread.magnitudes, [0.1] * 6)
+    assert study.layers.uncorrected.all()
+    assert (study.layers.significant == (study.layers.depth < 8)).all()
+
+
+def test_a_missing_tail_counts_as_infinite(tmp_path):
+    for dataset, tail in {"a": [1.0, 2.0, None], "b": [3.0, 1.0, 2.0]}.items():
+        tails = {"tap": [0, 1, 2], "tail": tail, "low": tail, "high": tail, "filters": [9] * 3}
+        write(tmp_path, "features", {"arch": "mlp", "dataset": dataset}, tails=tails)
+    study = features.summarise(tmp_path)
+    assert study.rising.tolist() == [True, False]
+    assert study.last_tap.to_dict("list") == {"heavier": [1, 2, 0], "lighter": [1, 0, 0]}
+
+
+def test_the_best_certificate_is_rounded_up_and_set_beside_a_hold_out_bound(tmp_path):
+    for risk in (9.0, 4.001):
+        results = {"certified_risk": risk, "empirical_bound": 2.45, "n_bound": 1000}
+        write(tmp_path, "certify", {"prior_fraction": 0.5}, results)
+    top = certify.summarise(tmp_path).top
+    assert top.stated == 4.01
+    assert stats.binom.cdf(25, 1000, top.hold_out / 100) == pytest.approx(0.025)
