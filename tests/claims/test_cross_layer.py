@@ -6,21 +6,29 @@ import pytest
 import sympy as sp
 
 from xlc_helpers import claims
-from xlc_helpers.claims import Verdict, adversarial, determinant, linear, pac_bayes
+from xlc_helpers.claims import Verdict, adversarial, pac_bayes
 from xlc_helpers.claims._algebra import vanishes
+from xlc_helpers.claims.derivation import run_steps
 
 OURS = {name: c for name, c in claims.registry().items() if c.paper != "copula appendix"}
 VERDICTS = {
     Verdict.OTHER_ARGUMENT: ["lemma-a5", "theorem-a1", "theorem-3.1"],
     Verdict.REPAIRED: [
         "theorem-4.2", "pivot-inverse", "positive-definite", "theorem-5.2",
-        "dropped-conditioning", "first-order",
+        "dropped-conditioning", "first-order", "tau-hat-estimates-tau",
     ],
     Verdict.WEAKER: [
-        "gap-rises", "trade-off", "lemma-5.3", "constant-product", "tau-hat-estimates-tau",
-        "tau-hat-invariance",
+        "gap-rises", "trade-off", "lemma-5.3", "constant-product", "tau-hat-invariance",
     ],
 }  # fmt: skip
+
+
+def edit(old, new):
+    """A variant made by changing the code of the chapter's cells."""
+    return {"edit": (old, new)}
+
+
+FALLING = edit("return 1 - t / a", "return 1 + t / a")
 VARIANTS = [
     ("table-1-order", "printed", {"pick": pd.Series.idxmin}),
     ("lemma-a2", "printed", {"weight": lambda x, bit: 1 - x if bit else x}),
@@ -36,22 +44,46 @@ VARIANTS = [
     ("theorem-3.1", "printed", {"radius": "1/3"}),
     ("theorem-3.1", "step", {"factor": 8}),
     ("block-elimination", "printed", {"power": 1}),
+    (
+        "block-elimination",
+        "printed",
+        edit("Identity(n) - C.T * A.I * C", "Identity(n) - C.T * A * C"),
+    ),
+    ("determinant-chain", "printed", edit("G + G * A.I * G", "G + G * G")),
+    ("determinant-chain", "printed", edit("(1 - lam) - lam", "(1 - lam) - 2 * lam")),
+    ("theorem-4.1", "printed", edit("sp.log(1 - c**2) / 2", "sp.log(1 - c**2)")),
+    ("lemma-a6", "printed", edit("r - 1 - sp.log(r)", "r - 1 - 2 * sp.log(r)")),
     ("determinant-chain", "printed", {"trace_weight": "101/100"}),
     ("theorem-4.1", "printed", {"trace_weight": "101/100"}),
     ("theorem-4.1", "printed", {"mean_power": 1}),
     ("lemma-a6", "printed", {"trace_weight": "101/100"}),
     ("lemma-a6", "printed", {"mean_power": 4}),
-    ("theorem-4.2", "printed", {"count": determinant.repaired_count, "weight": "1/2"}),
-    ("theorem-4.2", "repair", {"count": determinant.printed_count}),
-    ("theorem-4.2", "repair", {"count": lambda a, b, c: (b * c) ** 2}),
-    ("theorem-4.2", "repair", {"weight": "1"}),
-    ("monotone-kl", "printed", {"sign": 1}),
+    (
+        "theorem-4.2",
+        "printed",
+        edit("lambda n0, n1, n2: n1 * n2).subs(at))", "lambda *n: 16).subs(at)) / 2"),
+    ),
+    ("theorem-4.2", "repair", edit("step(a, d * e * tau**2), e)", "step(a, e * e * tau**2), e)")),
+    ("theorem-4.2", "repair", edit("(n0 * n1) * (n1 * n2)", "n1 * n2")),
+    ("theorem-4.2", "conclusion", FALLING),
+    ("monotone-kl", "printed", FALLING),
+    ("monotone-kl", "printed", edit("return 1 - t / a", "return 1 - t * a")),
     ("pivot-inverse", "printed", {"size": 1}),
-    ("pivot-inverse", "repair", {"power": 1}),
-    ("positive-definite", "printed", {"t": "49/100"}),
-    ("positive-definite", "repair", {"offset": 0}),
-    ("gap-rises", "printed", {"label": 1}),
-    ("gap-rises", "repair", {"sign": 1}),
+    ("pivot-inverse", "repair", edit("pivot(1 / a, d)", "mean(d) / a")),
+    ("pivot-inverse", "conclusion", edit("d / a * One(1, 1)", "d * a * One(1, 1)")),
+    ("positive-definite", "printed", edit("Rational(3, 5)", "Rational(49, 100)")),
+    ("positive-definite", "repair", edit("sp.pi / (l + 1)", "sp.pi / (l + 2)")),
+    ("positive-definite", "repair", edit("(4 * sp.cos(phi) ** 2)", "(2 * sp.cos(phi) ** 2)")),
+    ("positive-definite", "conclusion", edit("Rational(1, 4)", "Rational(26, 100)")),
+    ("tau-hat-estimates-tau", "printed", {"scale": 0}),
+    ("tau-hat-estimates-tau", "repair", {"scale": 1.02}),
+    ("tau-hat-estimates-tau", "conclusion", edit("-others * sp.log", "others * sp.log")),
+    ("gap-rises", "printed", edit("gap[-0.9] <", "gap[0.9] <")),
+    ("gap-rises", "repair", edit("2 * kl + confidence", "2 / kl + confidence")),
+    ("gap-rises", "conclusion", edit("p.diff(r) - p.diff(u, v)", "p.diff(r) + p.diff(u, v)")),
+    ("unit-covariance", "printed", edit("1 - t_unit))", "1 - t_unit / b))")),
+    ("unit-covariance", "printed", edit("= before * after", "= before * hidden * after")),
+    ("unit-covariance", "printed", edit("(widths[l - 1] - 1)", "widths[l - 1]")),
     ("lemma-5.1", "printed", {"sign": 1}),
     ("trade-off", "printed", {"thresholds": (2.5, 1.5)}),
     ("trade-off", "repair", {"sign": 1}),
@@ -69,8 +101,6 @@ VARIANTS = [
     ("lemma-5.3", "repair", {"sign": -1}),
     ("constant-product", "printed", {"second": ((2, 2), (2, 2))}),
     ("constant-product", "repair", {"lag": 1}),
-    ("tau-hat-estimates-tau", "printed", {"estimator": linear.mean_product}),
-    ("tau-hat-estimates-tau", "repair", {"estimator": lambda *w: 2 * linear.mean_product(*w)}),
     ("tau-hat-invariance", "printed", {"change": lambda a, b: (2 * a, b / 2)}),
     ("tau-hat-invariance", "repair", {"change": lambda a, b: (np.roll(a, 1, axis=0), b)}),
     ("layer-sums", "printed", {"power": "1"}),
@@ -87,11 +117,12 @@ def test_verdict(name):
 @pytest.mark.parametrize(("name", "part", "change"), VARIANTS)
 def test_a_variant_flips_the_outcome(name, part, change):
     changed = getattr(OURS[name], part).check(**change)
-    assert changed.holds != getattr(claims.verify(name), part).holds
+    usual = getattr(claims.verify(name), part)
+    assert (changed.holds, changed.refutes) != (usual.holds, usual.refutes)
 
 
 def test_every_check_has_a_variant():
-    parts = ("printed", "step", "repair")
+    parts = ("printed", "step", "repair", "conclusion")
     checks = {(name, part) for name, c in OURS.items() for part in parts if getattr(c, part)}
     assert checks == {variant[:2] for variant in VARIANTS}
 
@@ -112,10 +143,26 @@ def test_the_enclosure_covers_risks_between_its_grid_points(n):
     assert moment <= pac_bayes.one_sided_moment(n) <= 1.5 * moment
 
 
-def test_the_memorisers_gap_matches_simulation():
-    weights = np.random.default_rng(0).multivariate_normal([1, -1], [[1, 0.9], [0.9, 1]], 400_000)
-    simulated = (weights.prod(1) < 0).mean() - 0.5
-    assert determinant.memoriser_gap(0.9, -1) == pytest.approx(simulated, abs=0.003)
+@pytest.mark.parametrize("label", [-1, 1])
+def test_the_gap_of_two_weights_matches_simulation_for_either_label(label):
+    for r, gap in run_steps("09_determinant_recursion", "gap").gap.items():
+        covariance = [[1, r * label], [r * label, 1]]
+        weights = np.random.default_rng(0).multivariate_normal([1, label], covariance, 400_000)
+        assert float(gap) == pytest.approx((weights.prod(1) * label > 0).mean() - 0.5, abs=0.003)
+
+
+def test_the_librarys_estimator_recovers_a_unit_tau_at_the_papers_widths():
+    from xlc_helpers.correlation import tau_hat
+
+    rng, tau, found = np.random.default_rng(0), 0.004, []
+    eq31 = run_steps("09_determinant_recursion", "simulation").eq31
+    for _ in range(16):
+        first, noise = rng.normal(size=(256, 3072)), rng.normal(size=(10, 256))
+        # The columns' means give up the variance that the first layer brings.
+        second = tau * first.sum(1) + noise + (np.sqrt(1 - 30720 * tau**2) - 1) * noise.mean(0)
+        found.append(tau_hat(first, second))
+    assert eq31(first, second) == pytest.approx(found[-1])
+    assert np.mean(found) == pytest.approx(tau, rel=0.1)
 
 
 @pytest.mark.parametrize(

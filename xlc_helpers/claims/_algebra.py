@@ -1,11 +1,13 @@
-"""What the checks of the cross-layer paper share: exact matrices and a test for zero."""
+"""What the checks share: exact matrices, a test for zero, and a way to show results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import sympy as sp
+from IPython.display import Math
 from sympy.polys.matrices import DomainMatrix
+from sympy.printing.latex import LatexPrinter
 
 from xlc_helpers.claims.claim import Claim, Statement
 
@@ -35,12 +37,31 @@ def _coefficients(matrix: sp.MatrixExpr) -> list[sp.Expr]:
 
 
 def vanishes(*expressions: Any) -> bool:
-    """Whether sympy reduces every scalar, or matrix of symbolic size, to zero."""
+    """Whether sympy reduces every scalar, or matrix of symbolic size, to zero.
+
+    ``False`` means that it could not, which is no proof that the expression is not zero.
+    """
     return all(
         sp.simplify(scalar) == 0
         for one in expressions
         for scalar in (_coefficients(one) if isinstance(one, sp.MatrixExpr) else [one])
     )
+
+
+class _Printer(LatexPrinter):
+    """The book's notation. Sympy's own writes a matrix of ones as the number 1."""
+
+    def _print_OneMatrix(self, matrix: sp.OneMatrix) -> str:
+        return r"\mathbf{11}^\top"
+
+    def _print_Identity(self, matrix: sp.Identity) -> str:
+        return "I"
+
+
+def equations(results: Mapping[str, Any]) -> Math:
+    """Show sympy's results one below another, each beside its name in LaTeX."""
+    rows = (f"{name} &= {_Printer().doprint(value)}" for name, value in results.items())
+    return Math(r"\begin{aligned}" + r"\\[4pt]".join(rows) + r"\end{aligned}")
 
 
 def determinant(matrix: sp.Matrix) -> sp.Expr:

@@ -39,7 +39,10 @@ def verify(name: str) -> Result:
 
 
 def table() -> pd.DataFrame:
-    """Verify every claim. Columns: name, title, paper, source, verdict, evidence, chapter."""
+    """Verify every claim, a row each.
+
+    Columns: name, title, paper, source, verdict, evidence, chapter, kind.
+    """
     return pd.DataFrame(
         {
             "name": name,
@@ -49,6 +52,7 @@ def table() -> pd.DataFrame:
             "verdict": str(verify(name).verdict),
             "evidence": verify(name).evidence,
             "chapter": claim.chapter,
+            "kind": str(claim.kind),
         }
         for name, claim in registry().items()
     )

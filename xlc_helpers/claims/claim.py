@@ -1,5 +1,7 @@
 """A statement, the check that tests it, and the verdict that follows from the check."""
 
+import re
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -16,6 +18,16 @@ class Evidence(StrEnum):
     EXACT = "exact arithmetic at stated sizes"
     NUMERICAL = "numerical evidence"
     COUNTEREXAMPLE = "counterexample"
+    NONE = "no evidence either way"
+
+
+class Kind(StrEnum):
+    """A statement's place in its paper. Kinds differ in weight, so they are counted apart."""
+
+    THEOREM = "theorems and lemmas"
+    STEP = "steps of proofs"
+    FORMULA = "formulas of a method"
+    REMARK = "remarks and conclusions"
 
 
 class Verdict(StrEnum):
@@ -44,8 +56,10 @@ class Outcome:
     def __post_init__(self) -> None:
         # NumPy and sympy have their own booleans.
         object.__setattr__(self, "holds", bool(self.holds))
-        if self.holds and self.evidence is Evidence.COUNTEREXAMPLE:
-            raise ValueError("A counterexample cannot support a statement; use Outcome.at_example.")
+        if self.holds and self.evidence in (Evidence.COUNTEREXAMPLE, Evidence.NONE):
+            raise ValueError(
+                f"'{self.evidence}' cannot support a statement; use Outcome.at_example."
+            )
 
     @classmethod
     def at_example(cls, holds: bool, detail: str) -> "Outcome":
@@ -72,7 +86,9 @@ class Claim:
 
     ``printed`` is the statement as the paper has it. ``step`` is a step of the paper's own proof
     that deserves a check. ``repair`` is what we put in the place of a statement that fails.
-    ``weakens`` marks a repair that gives up the statement's conclusion, not just its details.
+    ``conclusion`` is what the paper needs that statement for: if its check holds, the repair mends
+    only details, and if not, the repair is a weaker statement. ``weakens`` declares the latter
+    without a check, and is read only where there is no ``conclusion``.
     ``chapter`` is the notebook, without its suffix, that holds the derivation.
     """
 
@@ -84,7 +100,9 @@ class Claim:
     printed: Statement
     step: Statement | None = None
     repair: Statement | None = None
+    conclusion: Statement | None = None
     weakens: bool = False
+    kind: Kind = Kind.REMARK
     note: str = ""
 
     def verify(self) -> "Result":
@@ -94,6 +112,7 @@ class Claim:
             printed=self.printed.check(),
             step=self.step.check() if self.step else None,
             repair=self.repair.check() if self.repair else None,
+            conclusion=self.conclusion.check() if self.conclusion else None,
         )
 
 
@@ -105,6 +124,7 @@ class Result:
     printed: Outcome
     step: Outcome | None
     repair: Outcome | None
+    conclusion: Outcome | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -116,7 +136,11 @@ class Result:
             return Verdict.UNSETTLED
         if not (self.repair and self.repair.holds):
             return Verdict.FAILS
-        return Verdict.WEAKER if self.claim.weakens else Verdict.REPAIRED
+        if self.conclusion is None:
+            return Verdict.WEAKER if self.claim.weakens else Verdict.REPAIRED
+        if self.conclusion.holds:
+            return Verdict.REPAIRED
+        return Verdict.WEAKER if self.conclusion.refutes else Verdict.UNSETTLED
 
     @property
     def evidence(self) -> str:
@@ -126,21 +150,24 @@ class Result:
         return f"{self.printed.evidence}; repair: {self.repair.evidence}"
 
     def markdown(self) -> str:
-        """The statements and what each check found, as a Markdown list."""
-        claim = self.claim
-        lines = []
+        """The statements and what each check found, as paragraphs of Markdown."""
+        claim, weaker = self.claim, self.verdict is Verdict.WEAKER
+        paragraphs = []
         for label, statement, outcome in (
             ("Statement", claim.printed, self.printed),
             ("Step of the printed proof", claim.step, self.step),
-            ("What holds instead" if claim.weakens else "Repair", claim.repair, self.repair),
+            ("What holds instead" if weaker else "Repair", claim.repair, self.repair),
+            ("What it is needed for", claim.conclusion, self.conclusion),
         ):
             if statement and outcome:
                 word = "Confirmed" if outcome.holds else "Refuted" if outcome.refutes else "Open"
-                lines.append(f"- **{label}.** {statement.text}")
-                lines.append(f"  - *{word}: {outcome.evidence}.* {outcome.detail}")
+                paragraphs.append(f"**{label}.** {statement.text}")
+                paragraphs.append(f"*{word}: {outcome.evidence}.* {outcome.detail}")
         if claim.note:
-            lines.append(f"- **Note.** {claim.note}")
-        return "\n".join(lines)
+            paragraphs.append(f"**Note.** {claim.note}")
+        # A displayed formula needs a paragraph of its own.
+        return re.sub(r"\s*\$\$(.+?)\$\$\s*", r"\n\n$$\n\1\n$$\n\n", "\n\n".join(paragraphs))
 
     def _repr_markdown_(self) -> str:
-        return f"**{self.claim.source}: {self.verdict}.**\n\n{self.markdown()}"
+        text = f"**{self.claim.source}: {self.verdict}.**\n\n{self.markdown()}"
+        return textwrap.indent(text.rstrip(), "> ", lambda line: True)

@@ -1,14 +1,16 @@
 """Theorem 4.1, its block elimination and Lemma A.6."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import sympy as sp
 from mpmath import iv
 
-from xlc_helpers.claims._algebra import block_covariance, claims_in, determinant, vanishes
-from xlc_helpers.claims.claim import Evidence, Outcome, Statement
+from xlc_helpers.claims._algebra import block_covariance, claims_in, determinant
+from xlc_helpers.claims.claim import Evidence, Kind, Outcome, Statement
+from xlc_helpers.claims.derivation import Derivation
 
 LAYER_SIZES = ((2, 3), (3, 2, 2), (1, 3, 2, 2), (2, 2, 2, 2, 2))
 # Small blocks come close to equality, where a constant that is too large shows.
@@ -41,23 +43,12 @@ def _at_least(rational: sp.Rational, argument: sp.Rational) -> bool:
 
 
 def elimination(*, power: int = -1) -> Outcome:
-    """Eqs 14 and 101: one step at symbolic sizes, and whole determinants in rationals."""
-    m, n, rest = sp.symbols("m n rest", positive=True, integer=True)
-    a, c, tail = (sp.MatrixSymbol(*s) for s in (("A", m, m), ("C", m, n), ("T", n, rest)))
-    rows = [[a, c, sp.ZeroMatrix(m, rest)], [c.T, sp.Identity(n), tail]]
-    reduced = [below - c.T * a.I * above for above, below in zip(*rows, strict=True)]
-    step = vanishes(
-        reduced[0], reduced[1] - (sp.Identity(n) - c.T * a**power * c), reduced[2] - tail
-    )
+    """Eqs 14 and 101, on whole determinants in rationals."""
     whole = all(
         determinant(block_covariance(blocks)) == sp.prod(map(determinant, _pivots(blocks, power)))
         for blocks in _correlation_blocks()
     )
-    detail = (
-        "For blocks of symbolic size, one row operation clears the block below $A_{l-1}$, leaves "
-        f"$A_l$ and changes nothing else. The product also equals the determinant of {_CASES}."
-    )
-    return Outcome(step and whole, Evidence.PROOF, detail)
+    return Outcome(whole, Evidence.EXACT, f"The product also equals the determinant of {_CASES}.")
 
 
 def determinant_chain(*, trace_weight: str = "1") -> Outcome:
@@ -105,12 +96,7 @@ def lower_bound(*, unequal: bool = False, trace_weight: str = "1", mean_power: i
     return Outcome(holds, Evidence.EXACT, detail)
 
 
-def unequal_lower_bound(*, trace_weight: str = "1", mean_power: int = 2) -> Outcome:
-    """Lemma A.6."""
-    return lower_bound(unequal=True, trace_weight=trace_weight, mean_power=mean_power)
-
-
-_claim = claims_in("08_correlated_kl")
+_claim, _shown = claims_in("08_correlated_kl"), partial(Derivation, "08_correlated_kl")
 
 CLAIMS = (
     _claim(
@@ -118,30 +104,50 @@ CLAIMS = (
         "The determinant factors layer by layer",
         "Eqs 14 and 101",
         Statement(
-            r"With $C_l = K_{l-1,l}/\sigma_{l-1}\sigma_l$, $A_1 = I$ and $A_l = I - C_l^\top "
-            r"A_{l-1}^{-1} C_l$, $\det \Sigma_\rho = \prod_l \sigma_l^{2d_l} \det A_l$.",
-            elimination,
+            r"Let $C_l = K_{l-1,l}/\sigma_{l-1}\sigma_l$, $A_1 = I$ and $A_l = I - C_l^\top "
+            r"A_{l-1}^{-1} C_l$. Then $$\det \Sigma_\rho = \prod_l \sigma_l^{2d_l} \det A_l.$$",
+            _shown(
+                "schur",
+                Evidence.PROOF,
+                "For blocks of symbolic size, one row operation and one column operation cut "
+                "$A_{l-1}$ loose, leave $A_l$ and change nothing else.",
+                also=elimination,
+            ),
         ),
+        kind=Kind.STEP,
     ),
     _claim(
         "determinant-chain",
         "Each factor is bounded by a trace",
         "Eqs 15 and 16",
         Statement(
-            r"$A_l^{-1} \succeq I$, and $-\log\det A_l \ge -\log\det(I - C_l^\top C_l) \ge "
-            r"\operatorname{tr} C_l^\top C_l$.",
-            determinant_chain,
+            r"$A_l^{-1} \succeq I$, and $$\begin{aligned}-\log\det A_l &\ge -\log\det(I - C_l^\top "
+            r"C_l) \\ &\ge \operatorname{tr} C_l^\top C_l.\end{aligned}$$",
+            _shown(
+                "schur order logarithm",
+                Evidence.PROOF,
+                "At symbolic sizes, sympy writes each difference of matrices as a sum of positive "
+                r"semi-definite ones, and shows that $-\log(1-\lambda) \ge \lambda$.",
+                also=determinant_chain,
+            ),
         ),
+        kind=Kind.STEP,
     ),
     _claim(
         "theorem-4.1",
         "Correlation adds at least its RV term to the KL",
         "Theorem 4.1",
         Statement(
-            r"$\mathrm{KL} \ge \frac12 \sum_l (\|\Delta\mu_l\|^2/\sigma_l^2 + \operatorname{tr} "
-            r"C_l^\top C_l)$, with equality when every $K$ is 0.",
-            lower_bound,
+            r"With equality when every $K$ is 0, $$2\,\mathrm{KL} \ge \sum_l \Big(\frac{\|\Delta"
+            r"\mu_l\|^2}{\sigma_l^2} + \operatorname{tr} C_l^\top C_l\Big).$$",
+            _shown(
+                "two-weights schur order logarithm",
+                Evidence.EXACT,
+                "Sympy derives the KL of two weights, and proves Eqs 14 to 16 for all sizes.",
+                also=lower_bound,
+            ),
         ),
+        kind=Kind.THEOREM,
     ),
     _claim(
         "lemma-a6",
@@ -151,7 +157,13 @@ CLAIMS = (
             r"With variance ratios $r_l = \sigma_{\rho,l}^2/\sigma_{\pi,l}^2$, the bound gains "
             r"$\frac12 \sum_l d_l (r_l - 1 - \log r_l)$. The means are measured in the prior's "
             "units, and $K$ in the posterior's.",
-            unequal_lower_bound,
+            _shown(
+                "rescaling",
+                Evidence.EXACT,
+                "Sympy derives that term for one weight, by integration.",
+                also=partial(lower_bound, unequal=True),
+            ),
         ),
+        kind=Kind.THEOREM,
     ),
 )

@@ -1,14 +1,12 @@
 """Lemma 5.3, and the estimator of Eq. 31 that it is stated in."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from xlc_helpers import theory
-from xlc_helpers.claims._algebra import all_ones_covariance, claims_in, dashed, layer_sizes
+from xlc_helpers.claims._algebra import claims_in
 from xlc_helpers.claims.claim import Evidence, Outcome, Statement
 
 
@@ -76,42 +74,11 @@ def mean_jacobian(*, lag: int = 2) -> Outcome:
     return Outcome(holds, Evidence.EXACT, detail)
 
 
-def draw_layers(widths: Sequence[int], tau: float, *, draws: int, seed: int) -> list[NDArray]:
-    """Weights from the dense covariance of Eq. 17, as arrays of shape (draws, N_l, N_{l-1})."""
-    covariance = np.array(all_ones_covariance(widths, [tau] * (len(widths) - 2)), dtype=float)
-    noise = np.random.default_rng(seed).normal(size=(draws, len(covariance)))
-    flat = np.split(noise @ np.linalg.cholesky(covariance).T, np.cumsum(layer_sizes(widths)), 1)
-    return [w.reshape(draws, b, a) for w, (a, b) in zip(flat, pairwise(widths), strict=False)]
-
-
 def estimate(first: NDArray, second: NDArray) -> NDArray:
     """Eq. 31 as it is printed, for stacks of matrices."""
     rows = (second - second.mean(-1, keepdims=True)) / second.std(-1, keepdims=True)
     columns = (first - first.mean(-2, keepdims=True)) / first.std(-2, keepdims=True)
     return (rows @ columns).mean(axis=(-2, -1)) / first.shape[-2]
-
-
-def mean_product(first: NDArray, second: NDArray) -> NDArray:
-    """The product of two layers' mean weights, for stacks of matrices."""
-    return first.mean(axis=(-2, -1)) * second.mean(axis=(-2, -1))
-
-
-def recovers_tau(*, estimator: Callable = estimate) -> Outcome:
-    """Whether an estimator's mean is tau, on weights drawn from the theory's own model."""
-    widths, draws = (4, 4, 4), 20_000
-    tau = 0.9 * theory.max_common_tau(widths)
-    values = estimator(*draw_layers(widths, tau, draws=draws, seed=0))
-    mean, error = values.mean(), values.std() / np.sqrt(draws)
-    detail = (
-        f"Over {draws:,} draws at widths {dashed(widths)} with $\\tau = {tau:.4f}$, its mean is "
-        f"${mean:.4f} \\pm {error:.4f}$ (one standard error)."
-    )
-    return Outcome.at_example(abs(mean - tau) < 4 * error, detail)
-
-
-def means_recover_tau(*, estimator: Callable = mean_product) -> Outcome:
-    """The product of the layers' means is unbiased for tau."""
-    return recovers_tau(estimator=estimator)
 
 
 def _rescale(first: NDArray, second: NDArray) -> tuple[NDArray, NDArray]:
@@ -176,19 +143,6 @@ CLAIMS = (
             mean_jacobian,
         ),
         weakens=True,
-    ),
-    _claim(
-        "tau-hat-estimates-tau",
-        "Eq. 31 estimates the theory's correlation",
-        "Eq. 31",
-        Statement(r"$\hat\tau$ estimates the $\tau$ of Theorem 4.2.", recovers_tau),
-        repair=Statement(
-            r"For zero-mean, unit-variance layers, the product of their mean weights is unbiased "
-            r"for $\tau$. It takes many independent networks to average.",
-            means_recover_tau,
-        ),
-        weakens=True,
-        note=r"In Eq. 31, $N_1$ is read as $N_l$ and $\hat\sigma$ as a standard deviation.",
     ),
     claims_in("11_linear_networks", "this book")(
         "tau-hat-invariance",

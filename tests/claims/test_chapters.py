@@ -1,0 +1,36 @@
+"""Each theory chapter, executed at a second setting. Its text must follow its parameters."""
+
+import papermill
+import pytest
+
+from xlc_helpers._files import packaged_book
+
+pytestmark = pytest.mark.book
+SETTINGS = {
+    "08_correlated_kl": ({"sizes": [2, 3, 4, 2], "strength": 0.5, "seed": 1}, ["4 layers with"]),
+    "09_determinant_recursion": (
+        {"widths": [1, 2, 2], "network": [784, 100, 10], "draws": 500},
+        [r"1 - \frac{8 \tau_{2}^{2}}{a_{1}}", "2 × 4 = 8", "784-100-10", "over 500 networks"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_chapter_follows_its_parameters(name, tmp_path):
+    parameters, expected = SETTINGS[name]
+    notebook = papermill.execute_notebook(
+        packaged_book() / "notebooks" / f"{name}.ipynb",
+        tmp_path / "out.ipynb",
+        parameters,
+        cwd=tmp_path,
+        progress_bar=False,
+    )
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    shown = " ".join(
+        output.get("data", {}).get(kind, "")
+        for output in outputs
+        for kind in ("text/markdown", "text/latex")
+    )
+    assert [text for text in expected if text not in " ".join(shown.split())] == []
+    assert "did not go through" not in shown
