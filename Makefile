@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.xlc-installed
 STUDIES ?= $(notdir $(basename $(wildcard notebooks/configs/*.yml)))
 
-.PHONY: book test test-book test-wheel lab lint publish
+.PHONY: book test test-book test-wheel lab lint publish readme
 
 book: $(READY)
 	$(BIN)/xlc book
@@ -35,6 +35,11 @@ publish: $(READY)
 	for study in $(STUDIES); do \
 	  [ ! -d runs/$$study ] || $(BIN)/python -m xlc_helpers.runs.publish runs/$$study book/results/$$study || exit; \
 	done
+	$(BIN)/python scripts/readme.py
+
+# Rewrites the README's findings and picture from book/results.
+readme: $(READY)
+	$(BIN)/python scripts/readme.py
 
 $(READY): pyproject.toml
 	[ -x $(BIN)/python ] || $(PYTHON) -m venv $(VENV)

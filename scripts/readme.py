@@ -60,9 +60,10 @@ def cause() -> str:
 
     return f"""**That correlation cannot set the gap by itself.** In {len(moved.runs)} networks we
     moved it across its reported range, and {moved.moves.changed.sum()} predictions changed. Forcing
-    it during training is less clear. At the depth where they moved most, the gap moved by
-    {largest("signed", "gap")} points, or {largest("unsigned", "gap")} without signs, and the error
-    under attack by {largest("signed", "test_robust_risk")} (95% intervals). That study is small:
+    it during training is less clear. At the depth where each rose most, the gap moved by
+    {largest("signed", "gap")} points and the error under attack by
+    {largest("signed", "test_robust_risk")} (95% intervals), or by {largest("unsigned", "gap")} and
+    {largest("unsigned", "test_robust_risk")} without signs. That study is small:
     {held.n_train.iloc[0]:,} images, {held.seed.nunique()} seeds, and no control known to move the
     gap. It could detect about {effects.loc["signed", "gap"].detectable.max():.1f} points."""
 
@@ -72,9 +73,9 @@ def ranking() -> str:
     score = grid.rankings()["Gap"].set_index("measure").score
     return f"""**Our search for a better predictor of the gap was too noisy to tell**
     ({len(grid.runs)} small networks, {grid.runs.n_train.iloc[0]:,} images). Where 1 is perfect, our
-    two cross-layer measures score {score.balanced_rv:.2f} and {score.alignment:.2f}, and
-    correlation within a layer {score.weight_correlation:.2f}. A rerun on another seed scores only
-    {score.first_seed:.2f}."""
+    two cross-layer measures score {score.balanced_rv:.2f} (balanced RV) and {score.alignment:.2f}
+    (alignment), and correlation within a layer {score.weight_correlation:.2f}. A rerun on another
+    seed scores only {score.first_seed:.2f}."""
 
 
 def certificate() -> str:
@@ -82,21 +83,22 @@ def certificate() -> str:
     return f"""**Whether the bound says anything depends on its starting point, the prior.** From
     the initial weights it exceeds 100% by a factor of {margin.bound.iloc[0] / 100:,.0f}, on one
     CIFAR-10 network. From a network trained on half of MNIST it would give about
-    {top.theorem:.1f}%. A tighter bound gives {top.stated:.2f}% there, for random weights, but a
-    plain hold-out test gives {top.hold_out:.2f}%. None of these pays in full for our trials."""
+    {top.theorem:.1f}%. A tighter bound gives {top.stated:.2f}% there, for a network with noisy
+    weights, but a plain hold-out test gives {top.hold_out:.2f}%. We tuned on the same images, which
+    none of these fully pays for."""
 
 
 def copulas() -> str:
     cnns = published(features, "features")
     series, cut = cnns.gains("legendre"), cnns.by_total_degree
     vine = cnns.gains("log_series", against="vine")
-    return f"""**The second paper's estimator of dependence between features needs more samples than
-    we gave it.** With all its terms and {cnns.runs.max_samples.max():,} samples, it beats assuming
+    return f"""**We gave the second paper's estimator too few samples to judge it.** For four
+    features, with all its terms and {cnns.runs.max_samples.max():,} samples, it beats assuming
     independence in {(series.low > 0).sum()} of {len(series)} layers, and loses in
     {(series.high < 0).sum()}. Its authors use fewer terms and far more samples; with their terms it
-    is ahead on average in {(cut.gain > 0).sum()} of the {len(cut)} layers that we tried. Our
-    `LogSeriesCopula` leads an untuned vine copula in {(vine.low > 0).sum()} of {len(vine)} layers
-    of one network."""
+    is ahead on average in {(cut.gain > 0).sum()} of the {len(cut)} layers that we tried, and
+    clearly in {(cut.low > 0).sum()}. Our `LogSeriesCopula` leads an untuned vine copula in
+    {(vine.low > 0).sum()} of {len(vine)} layers of one network."""
 
 
 def findings(table1: train.Summary) -> str:
