@@ -1,4 +1,4 @@
-"""The copula appendix's intervals, transform, series and score: Eqs 3 to 8."""
+"""The copula appendix's intervals, series and score: Eqs 3 to 5, 7 and 8."""
 
 from collections.abc import Callable
 from itertools import product
@@ -42,33 +42,6 @@ def disjoint_means_different(bound: Callable[..., sp.Expr] = lambda a, b: a + b)
         "Whatever the two means' correlation, their difference's standard error is at most the "
         "sum of their own.",
     )
-
-
-def _relu_pair(zero_mass: float) -> np.ndarray:
-    normal = np.random.default_rng(0).standard_normal((20_000, 2))
-    return np.maximum(normal - stats.norm.ppf(zero_mass), 0)
-
-
-def _uniform(u: np.ndarray, zero_mass: float) -> Outcome:
-    distance = max(stats.kstest(column, "uniform").statistic for column in u.T)
-    mean = np.prod(np.sqrt(3) * (2 * u - 1), axis=1).mean()
-    return Outcome.at_example(
-        distance < 0.02 and abs(mean) < 4 / np.sqrt(len(u)),
-        f"For {len(u):,} draws of two independent ReLU features, each zero {zero_mass:.0%} of the "
-        f"time, the Kolmogorov distance from uniform is {distance:.3f}. The first joint moment, "
-        f"which independence puts at 0, is {mean:.3f}.",
-    )
-
-
-def printed_transform(zero_mass: float = 0.7) -> Outcome:
-    x = _relu_pair(zero_mass)
-    return _uniform(stats.rankdata(x, method="max", axis=0) / len(x), zero_mass)
-
-
-def spread_transform(
-    transform: Callable[[np.ndarray], np.ndarray] = lambda x: density.PIT().fit(x).transform(x),
-) -> Outcome:
-    return _uniform(transform(_relu_pair(0.7)), 0.7)
 
 
 def moments_give_the_density(
@@ -153,21 +126,6 @@ CLAIMS = (
         ),
         weakens=True,
         note="The appendix gives both directions, and offers the first only as a suggestion.",
-    ),
-    Claim(
-        name="copula-pit",
-        title="The probability integral transform",
-        paper="copula appendix",
-        source="Eq. 6",
-        chapter="13_copulas",
-        printed=Statement(
-            r"$2\Pr[X\le x]-1$ makes a feature uniform on $(-1,1)$.", printed_transform
-        ),
-        repair=Statement(
-            r"Use $F(x^-)+V\,(F(x)-F(x^-))$, with a fresh uniform $V$ for each coordinate.",
-            spread_transform,
-        ),
-        note="Eq. 6 is right for a feature without ties. A ReLU's zeros are ties.",
     ),
     Claim(
         name="copula-series",
