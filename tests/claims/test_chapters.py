@@ -7,6 +7,18 @@ from xlc_helpers._files import packaged_book
 
 pytestmark = pytest.mark.book
 SETTINGS = {
+    "12_feature_marginals": (
+        {"bins": 12, "max_samples": 3000, "tail_quantile": 0.8, "draws": 20_000, "seed": 1},
+        ["with 12 bins", "from 20,000 draws", "top 20%"],
+    ),
+    "14_dcf_copula": (
+        {"n_terms": 3, "correlation": -0.4, "samples": 5000, "floor": 0.02, "seed": 1},
+        ["The first 3 functions", "correlation -0.4", "5,000 samples and a floor of 0.02"],
+    ),
+    "15_log_series": (
+        {"rank_correlation": -0.2, "n_terms": 4, "images": 10, "correlations": [0.6], "seed": 1},
+        ["correlation, -0.2", "15 terms on 160 positions of 10 images", "| 0.6 | 0.860 |"],
+    ),
     "08_correlated_kl": ({"sizes": [2, 3, 4, 2], "strength": 0.5, "seed": 1}, ["4 layers with"]),
     "09_determinant_recursion": (
         {"widths": [1, 2, 2], "network": [784, 100, 10], "draws": 500},

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import PurePath
 from typing import Any
 
@@ -16,11 +17,11 @@ from xlc_helpers.plots import style
 
 NAMES = {
     "amh": "AMH",
-    "legendre": "Eq. 7, Legendre",
-    "fourier": "Eq. 7, Fourier",
-    "legendre_total": "Eq. 7, by total degree",
+    "legendre": "DCF-Copula, Legendre",
+    "fourier": "DCF-Copula, Fourier",
+    "legendre_total": "DCF-Copula, by total degree",
     "log_series": "Log series",
-    "vine": "TLL vine",
+    "vine": "Vine",
     "data": "Test data",
     "resnet18": "ResNet-18",
     "resnet50": "ResNet-50",
@@ -48,7 +49,9 @@ _COLOURS = {
     "gamma": style.RED,
     "weibull": style.BLUE,
 }
-_TAP = "Tap, from input to output"
+_TAP = "Tap (layer read), from input to output"
+_GAIN = "Gain over independence (nats)"
+_RANKS = "Rank of the first feature", "Rank of the second"
 
 
 def name(key: str) -> str:
@@ -69,23 +72,58 @@ def labelled(table: pd.DataFrame) -> pd.DataFrame:
 
 def bases(y: np.ndarray, values: Mapping[str, np.ndarray]) -> Figure:
     """The appendix's Fig. 1. Each entry of ``values`` has a column for each function."""
-    fig, axes = _panels(list(values), 2, "$y$", r"$\phi_t(y)$", 2.6)
+    fig, axes = _panels(list(values), 2, "Scaled rank $y$", r"Basis function $\phi_t(y)$", 2.6)
     for ax, columns in zip(axes, values.values(), strict=True):
         for degree, column in enumerate(columns.T):
-            ax.plot(y, column, label=f"$t={degree}$")
+            ax.plot(y, column, label=f"Degree {degree}")
     return _legend(fig, axes, 6)
+
+
+def slices(curves: pd.DataFrame, xlabel: str) -> Figure:
+    """Densities along one line of the unit square: a column each, against the index."""
+    fig, ax = style.subplots(height=3.2)
+    for (label, values), dashes in zip(curves.items(), cycle(("-", "--", "-.", ":"))):
+        ax.plot(curves.index, values, dashes, label=label)
+    top = ax.get_ylim()[1]
+    bottom = min(ax.get_ylim()[0], -top / 10)
+    ax.axhspan(bottom, 0, color="0.9", zorder=0, label="Negative, so no density")
+    ax.set(xlabel=xlabel, ylabel="Density (1 is independence)", xlim=(0, 1), ylim=(bottom, top))
+    return _legend(fig, [ax], 3)
+
+
+def kept_terms(n_terms: int) -> Figure:
+    """The terms of Eq. 7 for two features, and those whose total degree is below ``n_terms``."""
+    fig, ax = style.subplots(height=3.4)
+    fig.set_figwidth(3.6)
+    first, second = np.indices((n_terms, n_terms))
+    kept = first + second < n_terms
+    ax.scatter(first[kept], second[kept], color=style.BLUE, label="Kept")
+    ax.scatter(first[~kept], second[~kept], color="none", edgecolor=style.GREY, label="Dropped")
+    ax.set(xlabel="Degree in the first feature", ylabel="Degree in the second", aspect="equal")
+    ax.grid(False)
+    return _legend(fig, [ax], 2)
+
+
+def penalties(gains: pd.DataFrame, tuned: float) -> Figure:
+    """Each column's gain against the penalty in the index, beside a self-tuned fit's gain."""
+    fig, ax = style.subplots(height=3.2)
+    for (label, values), marker in zip(gains.items(), style.MARKERS, strict=False):
+        ax.semilogx(gains.index, values, marker=marker, label=label)
+    ax.axhline(tuned, color=style.GREY, linestyle="--", label="The library, on test images")
+    ax.set(xlabel=r"Penalty $\lambda$, from weak to strong", ylabel=_GAIN)
+    return _legend(fig, [ax], 3)
 
 
 def family_fit(table: pd.DataFrame) -> Figure:
     """The appendix's Fig. 2, from the table ``marginals``: a panel for each run."""
-    fig, axes = _by_run(table, "family", "kl", "Mean KL(test ‖ fit) (nats)")
+    fig, axes = _by_run(table, "family", "kl", "Misfit to test data: mean KL (nats)")
     axes[0].set_yscale("log")
     if (table["kl"] > 0).any():
         axes[0].set_ylim(table["kl"].min() / 2, table["kl"].max() * 2)
     return fig
 
 
-def gains(table: pd.DataFrame, *, ylabel: str = "Gain over independence (nats)") -> Figure:
+def gains(table: pd.DataFrame, *, ylabel: str = _GAIN) -> Figure:
     """Each method's ``gain`` by tap, from the table ``copulas``: a panel for each run."""
     fig, axes = _by_run(table, "method", "gain", ylabel)
     for ax in axes:
@@ -121,7 +159,7 @@ def histograms(table: pd.DataFrame) -> Figure:
 def tails(table: pd.DataFrame) -> Figure:
     """The appendix's Fig. 4, from the table ``tails``: a panel a network, and a line a run."""
     networks, sets = table["network"].unique(), list(table["data"].unique())
-    fig, axes = _panels(networks, 3, _TAP, r"Tail parameter $\theta$", 2.8)
+    fig, axes = _panels(networks, 3, _TAP, r"Tail parameter $\theta$ (higher is heavier)", 2.8)
     # Records store an infinite estimate as missing. Such an interval runs off the top.
     top = 1.3 * max(1, table["tail"].max())
     table = table.assign(high=table["high"].fillna(10 * top))
@@ -142,7 +180,7 @@ def tails(table: pd.DataFrame) -> Figure:
 def noise(table: pd.DataFrame) -> Figure:
     """Gain against ``n``, a line for each ``curve`` and a panel for each ``tap``."""
     taps, curves = sorted(table["tap"].unique()), list(table["curve"].unique())
-    labels = "Training samples $n$", "Gain over independence (nats)"
+    labels = "Training samples $n$", _GAIN
     fig, axes = _panels([f"Tap {tap}" for tap in taps], 3, *labels, 2.3)
     for ax, tap in zip(axes, taps, strict=True):
         for curve, rows in table[table["tap"] == tap].groupby("curve", sort=False):
@@ -153,7 +191,7 @@ def noise(table: pd.DataFrame) -> Figure:
         ax.set_xticks(sizes, [f"{n:,}" for n in sizes], fontsize=8)
         ax.minorticks_off()
     _symlog(axes[0], 0.1)
-    return _legend(fig, axes, 5)
+    return _legend(fig, axes, 4)
 
 
 def bivariate(table: pd.DataFrame, *, columns: int = 4) -> Figure:
@@ -168,12 +206,12 @@ def bivariate(table: pd.DataFrame, *, columns: int = 4) -> Figure:
         values = table[key].to_numpy().reshape(cells, cells).T.clip(min=1e-9)
         norm = LogNorm(1 / reach, reach)
         image = ax.imshow(values, origin="lower", extent=(0, 1, 0, 1), norm=norm, cmap="RdBu_r")
-        ax.set(title=name(key), xticks=[0, 1], yticks=[0, 1])
+        ax.set(title=name(key).replace("-Copula", ""), xticks=[0, 1], yticks=[0, 1])
         ax.grid(False)
     for ax in grid.flat[len(keys) :]:
         ax.set_axis_off()
-    fig.supxlabel("$u_1$", fontsize=9.5)
-    fig.supylabel("$u_2$", fontsize=9.5)
+    fig.supxlabel(_RANKS[0], fontsize=9.5)
+    fig.supylabel(_RANKS[1], fontsize=9.5)
     ticks = [2.0**k for k in range(-4, 5) if 2 ** abs(k) <= reach]
     label = "Copula density (1 is independence)"
     bar = fig.colorbar(image, ax=grid, ticks=ticks, format="{x:g}", extend="both", label=label)
@@ -183,7 +221,7 @@ def bivariate(table: pd.DataFrame, *, columns: int = 4) -> Figure:
 
 def scatters(clouds: Mapping[str, np.ndarray]) -> Figure:
     """Points of the unit square, a panel for each entry."""
-    fig, axes = _panels(list(clouds), 5, "$u_1$", "$u_2$", min(2.3, 0.2 + 7 / len(clouds)))
+    fig, axes = _panels(list(clouds), 5, *_RANKS, min(2.3, 0.2 + 7 / len(clouds)))
     for ax, points in zip(axes, clouds.values(), strict=True):
         ax.scatter(points[:, 0], points[:, 1], s=2, alpha=0.5, linewidths=0)
         ax.set(xlim=(0, 1), ylim=(0, 1), xticks=[0, 1], yticks=[0, 1], aspect="equal")
