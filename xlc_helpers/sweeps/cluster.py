@@ -4,12 +4,13 @@ import os
 import platform
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from xlc_helpers._files import data_home
 from xlc_helpers.sweeps.jobs import Job
@@ -63,24 +64,21 @@ class Cluster:
                         yield Outcome(job, "failed", f"{type(error).__name__}: {error}")
         finally:
             if pending:
-                self._cancel(list(pending))
+                self._cancel(pending)
 
     def close(self) -> None:
         self.probe.close()
         self.client.close()
 
-    def _cancel(self, futures: list[Any]) -> None:
-        """Return only once the workers have stopped these jobs' kernels."""
-        keys, deadline = {future.key for future in futures}, time.monotonic() + _PATIENCE
-        with suppress(
-            OSError, RuntimeError
-        ):  # Workers stop by themselves if the scheduler is gone.
-            self.client.cancel(futures)
-            while time.monotonic() < deadline:
-                running = self.client.run(_running, on_error="ignore").values()
-                if not any(keys.intersection(each) for each in running):
-                    return
-                time.sleep(0.1)
+    def _cancel(self, jobs: dict[Any, Job]) -> None:
+        """Return only once the workers have stopped these jobs' kernels, and freed their locks."""
+        # Workers stop by themselves if the scheduler is gone.
+        with suppress(OSError, RuntimeError):
+            started = set().union(*self.client.processing().values())
+            self.client.cancel(list(jobs))
+            for job in (job for future, job in jobs.items() if future.key in started):
+                with FileLock(job.file(".lock"), timeout=_PATIENCE):
+                    pass
 
 
 def _versions() -> dict[str, str]:
@@ -98,22 +96,20 @@ def _mismatch(versions: dict[str, str], paths: list[str]) -> str | None:
     return None
 
 
-def _running(dask_worker: Any) -> list[Any]:
-    return list(dask_worker.active_threads.values())
-
-
 def _on_worker(job: Job, environment: dict[str, str], wait: bool, needs: Any) -> Outcome:
-    from distributed import get_worker
+    from distributed import get_client, get_worker
 
     # A batch queue adds workers after the first check.
     if problem := _mismatch(*needs):
         return Outcome(job, "failed", f"The worker cannot run this sweep: {problem}")
     worker = get_worker()
-    key = worker.get_current_task()
+    key, client = worker.get_current_task(), get_client()
 
     def stopped() -> bool:
-        # dask cannot interrupt a task, but marks it when its client cancels it or dies.
-        task = worker.state.tasks.get(key)
-        return task is None or task.state == "cancelled" or worker.status.name.startswith("clos")
+        # dask cannot interrupt a task, but stops listing it when its client cancels it or dies.
+        try:
+            return key not in client.processing(worker.address)[worker.address]
+        except (KeyError, OSError, RuntimeError):  # The worker or the scheduler has left.
+            return True
 
     return launch(job, environment, wait, stopped)

@@ -76,7 +76,7 @@ def _supervise(
         with process:
             while process.poll() is None and not stopped():
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.1)
+                    process.wait(0.5)
             process.terminate()
         _kill_kernel(scratch)
         if (scratch / ERROR_FILE).exists():
