@@ -13,6 +13,7 @@ LIGHT = """
 import os, pathlib, time
 with open("started", "a") as log:
     print(k, os.getpid(), os.environ["OMP_NUM_THREADS"], file=log)
+pathlib.Path(f"gpu{k}").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", ""))
 while os.path.exists("hold"):
     time.sleep(0.02)
 if os.path.exists(f"fail{k}"):

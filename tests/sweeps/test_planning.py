@@ -1,14 +1,20 @@
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from xlc_helpers._files import packaged_book
-from xlc_helpers.sweeps import local
+from xlc_helpers.sweeps import gpus, local
 from xlc_helpers.sweeps.command import sweep
 from xlc_helpers.sweeps.file import read_sweep
 from xlc_helpers.sweeps.jobs import plan
 
 GOOD = "notebook: light.ipynb\nparameters:\n  lr: 3e-4\n  source: no\ngrid:\n  k: [1, 2]\n"
+
+
+def aliases(levels, copies):
+    lines = (f"a{k + 1}: &a{k + 1} [{f'*a{k}, ' * copies}]\n" for k in range(levels))
+    return "a0: &a0 x\n" + "".join(lines)
 
 
 def names():
@@ -47,6 +53,13 @@ def test_values_are_read_as_meant(bench, encoding, newline):
             "100,172 runs",
         ),
         ("", "is a mapping"),
+        ("notebook: train\ngrid: {threads: [1, 2]}", "threads is not part of a run's identity"),
+        ("notebook: train\ngrid: {device: [cpu, cuda]}", "device is not part of a run's identity"),
+        ("k: " + "[" * 2000 + "]" * 2000, "limit of 64 levels"),
+        (aliases(100, 1), "limit of 64 levels"),
+        (aliases(10, 10), "aliases written out, it passes the limit of 1 MB"),
+        ("k: &a [*a]", "refers to the value that holds it"),
+        ("#" * 1_000_001, "limit of 1 MB"),
     ],
     ids=lambda value: value if len(value) < 40 else "file",
 )
@@ -72,6 +85,13 @@ def test_dry_run_lists_the_runs_and_writes_nothing(bench, capsys):
         ("mnist", "home/MNIST/raw/labels"),
         ("mine:f", "mine.py"),
         ("mine:f", "imported.py"),
+        ("net.pt::model_ema", "net.pt"),
+        ("sharded", "sharded/b.bin"),
+        ("sharded::model", "sharded/b.bin"),
+        ("sharded/a.bin", "sharded/b.bin"),
+        ("sharded/model.index.json", "sharded/b.bin"),
+        ("sharded/a.bin", "sharded/config.json"),
+        ("net-0001-of-0002.pt", "net-0002-of-0002.pt"),
     ],
 )
 def test_editing_what_a_parameter_names_gives_new_jobs(bench, monkeypatch, source, edited):
@@ -79,11 +99,23 @@ def test_editing_what_a_parameter_names_gives_new_jobs(bench, monkeypatch, sourc
     Path(edited).parent.mkdir(parents=True, exist_ok=True)
     Path(edited).write_text("a = 1\n")
     Path("mine.py").write_text("import imported\n")
+    Path("sharded").mkdir(exist_ok=True)
+    Path("sharded/model.index.json").write_text('{"weight_map": {"v": "a.bin", "w": "b.bin"}}')
+    for name in ("sharded/a.bin", "net-0001-of-0002.pt"):
+        Path(name).touch()
     bench.write(GOOD.replace("source: no", f"source: {source}"))
     before = names()
     assert names() == before
     Path(edited).write_text("a = 22\n")
     assert not set(names()) & set(before)
+
+
+def test_an_unrelated_file_beside_the_weights_gives_no_new_jobs(bench):
+    Path("net.pt").touch()
+    bench.write(GOOD.replace("source: no", "source: net.pt"))
+    before = names()
+    Path("other.pt").touch()
+    assert names() == before
 
 
 def test_editing_the_notebook_gives_new_jobs(bench):
@@ -93,14 +125,46 @@ def test_editing_the_notebook_gives_new_jobs(bench):
     assert not set(names()) & set(before)
 
 
-def test_slots_share_the_cores_and_spread_over_the_gpus(monkeypatch):
+def test_runs_share_the_cores_within_the_readers_own_limits(monkeypatch):
     monkeypatch.setattr(local, "cores", lambda: 8)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
-    found = [
-        (slot["OMP_NUM_THREADS"], slot["CUDA_VISIBLE_DEVICES"]) for slot in local.slots(3, None)
-    ]
-    assert found == [("2", "2"), ("2", "5"), ("2", "2")]
-    assert len(local.slots(50, None)) == 8 and len(local.slots(8, 4)) == 2
+    variables = [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS")]
+    for name in variables:
+        monkeypatch.delenv(name)
+
+    def share(jobs, threads=None):
+        found = local.Local(jobs, threads)
+        return found.at_once, *(int(found.environment[name]) for name in variables)
+
+    assert [share(3), share(50), share(8, 4)] == [(3, 2, 2, 1), (8, 1, 1, 1), (2, 4, 4, 4)]
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setenv("MKL_NUM_THREADS", "2")
+    assert [share(1), share(4), share(1, 8)] == [(1, 3, 2, 3), (4, 2, 2, 2), (1, 8, 8, 8)]
+
+
+def test_each_job_takes_the_least_used_gpu(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2, 5")
+
+    def take(stack):
+        return stack.enter_context(gpus.claim(gpus.visible()))["CUDA_VISIBLE_DEVICES"]
+
+    with ExitStack() as long:
+        assert take(long) == "2"
+        with ExitStack() as short:
+            assert [take(short), take(long)] == ["5", "2"]
+        assert [take(long), take(long)] == ["5", "5"]
+
+
+def test_aliases_within_the_limits_are_read(bench):
+    bench.write("notebook: light.ipynb\ngrid: {k: &both [1, 2], lr: *both}")
+    assert read_sweep(Path("sweep.yml")).grid == {"k": [1, 2], "lr": [1, 2]}
+
+
+def test_a_notebook_past_a_limit_is_refused(bench):
+    bench.write(GOOD)
+    Path("light.ipynb").write_text("[" * 5000)
+    with pytest.raises(ValueError, match=r"light\.ipynb is nested more deeply"):
+        read_sweep(Path("sweep.yml"))
 
 
 @pytest.mark.parametrize(

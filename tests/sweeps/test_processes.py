@@ -6,10 +6,10 @@ import re
 import signal
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from xlc_helpers import runs
-from xlc_helpers.sweeps.local import cores
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -26,6 +26,7 @@ def test_a_failure_stops_nothing_and_only_unfinished_runs_repeat(bench):
     (spec / "kernel.json").write_text(
         '{"argv": ["false"], "display_name": "", "language": "python"}'
     )
+    bench.environment["OMP_NUM_THREADS"] = "1"
     bench.environment["JUPYTER_PATH"] = str(Path("jupyter").resolve())
     output = bench.finish(bench.sweep("--jobs", "2"), status=1)
     assert "RuntimeError: run 1 was told to fail" in output and "Traceback" not in output
@@ -33,7 +34,7 @@ def test_a_failure_stops_nothing_and_only_unfinished_runs_repeat(bench):
     (error,) = Path("runs/notebooks").glob("*.error.txt")
     assert "told to fail" in error.read_text()
     assert "run 1 was told to fail" in Path(str(error).replace(".error.txt", ".ipynb")).read_text()
-    assert {threads for _, _, threads in bench.started()} == {max(1, cores() // 2)}
+    assert {threads for _, _, threads in bench.started()} == {1}
 
     Path("fail1").unlink()
     bench.write(grid(1, 2, 3))
@@ -41,6 +42,52 @@ def test_a_failure_stops_nothing_and_only_unfinished_runs_repeat(bench):
     assert "3 finished, 0 to do" in bench.finish(bench.sweep())
     assert sorted(k for k, _, _ in bench.started()) == [1, 1, 2, 3]
     assert not error.exists() and not bench.kernels()
+
+
+def test_a_named_gpu_stays_visible_and_braces_in_a_path_are_text(bench):
+    Path("light.ipynb").rename("{light}.ipynb")
+    bench.environment["CUDA_VISIBLE_DEVICES"] = "2,5"
+    bench.write("notebook: '{light}.ipynb'\nparameters: {source: 'cuda:1'}")
+    bench.finish(bench.sweep())
+    assert Path("gpu0").read_text() == "2,5"
+
+
+def test_a_run_of_code_that_was_edited_and_restored_is_not_finished(bench):
+    Path("mine.py").write_text("f = abs\n")
+    bench.write("notebook: light.ipynb\nparameters: {source: 'mine:f'}")
+    Path("hold").touch()
+    process = bench.sweep()
+    bench.until(bench.started, process)
+    Path("mine.py").write_text("f = round\n")
+    Path("mine.py").write_text("f = abs\n")
+    Path("hold").unlink()
+    assert "mine.py changed during the sweep" in bench.finish(process)
+    assert "0 finished, 1 to do" in bench.finish(bench.sweep())
+    Path("mine.py").touch()
+    assert "1 finished, 0 to do" in bench.finish(bench.sweep())
+
+
+RECORDED = """
+import warnings
+from xlc_helpers import records
+class Toy(records.Settings):
+    kind = "toy"
+with records.open_run(Toy(out=out)) as opened:
+    if opened.record is None:
+        warnings.warn("Mind the gap.")
+        opened.finish({})
+"""
+
+
+def test_warnings_and_shared_records_reach_the_terminal(bench):
+    notebook = nbformat.read("light.ipynb", 4)
+    notebook.cells[1].source = RECORDED
+    nbformat.write(notebook, "light.ipynb")
+    bench.write(grid(1, 2))
+    for _ in range(2):
+        output = bench.finish(bench.sweep())
+        assert output.count("Mind the gap.") == 1 and "Warning (k=1): Mind the gap." in output
+        assert "Warning (k=2): This is the same run as k=1" in output
 
 
 def test_two_sweeps_on_one_folder_run_each_job_once(bench):
@@ -141,6 +188,7 @@ def test_training_survives_ctrl_c_a_kill_and_a_failed_write(bench, monkeypatch):
 def test_dask_scheduler_with_two_workers(bench):
     from distributed import Client
 
+    bench.environment |= {"CUDA_VISIBLE_DEVICES": "2,5"}
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     scheduler = bench.start("distributed.cli.dask_scheduler", *local, "--port", "0")
     address = next(
@@ -162,12 +210,19 @@ def test_dask_scheduler_with_two_workers(bench):
 
     process = bench.sweep("--scheduler", address)
     bench.until(lambda: len(bench.started()) == 4, process)
+    bench.until(lambda: {Path(f"gpu{k}").read_text() for k in (1, 2)} == {"2", "5"}, process)
     workers[0].kill()
     bench.until(lambda: len(bench.kernels()) == 2)
+    bench.start("distributed.cli.dask_worker", *flags, cwd=elsewhere)
+    bench.until(lambda: len(bench.started()) == 5, process)
+    # As at the end of a lifetime: the worker retires, and its run goes to the other.
+    with Client(address, set_as_default=False) as client:
+        client.retire_workers(list(client.nthreads())[:1], close_workers=True)
+    bench.until(lambda: len(bench.kernels()) == 2, process)
     Path("hold").unlink()
     assert "2 of 2 runs finished" in bench.finish(process)
     assert [Path(f"runs/result{k}").read_text() for k in (1, 2)] == ["0.0003"] * 2
-    assert [threads for _, _, threads in bench.started()] == [1] * 5
+    assert [threads for _, _, threads in bench.started()] == [1] * 6
 
 
 def test_a_worker_with_other_versions_or_paths_is_refused(tmp_path):

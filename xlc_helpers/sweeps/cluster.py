@@ -32,7 +32,8 @@ class Cluster:
         except OSError as error:
             raise ValueError(f"No dask scheduler answers at {address}.") from error
         # dask runs a job on each of a worker's threads, so each job gets one core.
-        self.environment = thread_limit(threads or 1) | {"XLC_DATA": str(data_home().absolute())}
+        self.environment = thread_limit(threads or 1, asked=True)
+        self.environment["XLC_DATA"] = str(data_home().absolute())
         if "PYTHONPATH" in os.environ:
             self.environment["PYTHONPATH"] = os.environ["PYTHONPATH"]
         # A new file: a worker with a folder of the same name, but on its own disk, will not see it.
@@ -47,21 +48,28 @@ class Cluster:
     def run(self, jobs: list[Job], wait: bool, stop: threading.Event) -> Iterator[Outcome]:
         from distributed import as_completed
 
-        futures = self.client.map(
-            _on_worker, jobs, pure=False, environment=self.environment, wait=wait, needs=self.needs
-        )
-        pending, arrivals = (
-            dict(zip(futures, jobs, strict=True)),
-            as_completed(futures, self.client.loop),
-        )
+        pending: dict[Any, Job] = {}
+        arrivals = as_completed(loop=self.client.loop)
+
+        def submit(jobs: list[Job]) -> None:
+            shared = {"environment": self.environment, "wait": wait, "needs": self.needs}
+            futures = self.client.map(_on_worker, jobs, pure=False, **shared)
+            pending.update(zip(futures, jobs, strict=True))
+            arrivals.update(futures)
+
+        submit(jobs)
         try:
             while pending and not stop.wait(0.1):
                 for future in arrivals.next_batch(block=False):
                     job = pending.pop(future)
                     try:
-                        yield future.result()
+                        outcome = future.result()
                     except Exception as error:  # Such as a job that killed several workers.
-                        yield Outcome(job, "failed", f"{type(error).__name__}: {error}")
+                        outcome = Outcome(job, "failed", f"{type(error).__name__}: {error}")
+                    if outcome.status == "stopped":  # Its worker retired, as at a wall time.
+                        submit([job])
+                    else:
+                        yield outcome
         finally:
             if pending:
                 self._cancel(pending)

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from xlc_helpers.sweeps.cluster import Cluster
 from xlc_helpers.sweeps.file import read_sweep
-from xlc_helpers.sweeps.jobs import Job, plan
+from xlc_helpers.sweeps.jobs import Job, Receipt, plan
 from xlc_helpers.sweeps.launch import Outcome
 from xlc_helpers.sweeps.local import Local
 
@@ -36,6 +36,10 @@ def sweep(
         for job in planned:
             print(f"  {'finished' if job.name in finished else 'to do   '}  {job.label}")
     print(f"{len(planned)} runs: {len(finished)} finished, {len(to_do)} to do.", flush=True)
+    remarks = _Remarks()
+    for job in planned:
+        if job.name in finished:
+            remarks.add(job, job.receipt())
     if dry_run or not to_do:
         return 0
 
@@ -44,17 +48,49 @@ def sweep(
     backend = Cluster(scheduler, threads, folder, notebook) if scheduler else Local(jobs, threads)
     with closing(backend), _stop_on_signal() as (stop, received):
         print(f"Running {backend.description}. Notebooks and logs: {out / 'notebooks'}", flush=True)
-        outcomes = _execute(backend, to_do, stop)
+        outcomes = _execute(backend, to_do, stop, remarks)
     done = len(finished) + sum(outcome.status == "done" for outcome in outcomes)
     failed = sum(outcome.status == "failed" for outcome in outcomes)
-    print(f"{done} of {len(planned)} runs finished, {failed} failed.")
+    print(f"{done} of {len(planned)} runs finished, {failed} failed.{remarks}")
     if done == len(planned):
         return 0
     print("The same command resumes the rest.", file=sys.stderr)
     return 128 + received[0] if received else 1
 
 
-def _execute(backend: Local | Cluster, jobs: list[Job], stop: threading.Event) -> list[Outcome]:
+class _Remarks:
+    """Prints what the reader must know about finished runs, each thing once."""
+
+    def __init__(self) -> None:
+        self.said: set[str] = set()
+        self.labels: dict[str, str] = {}  # Of the first job to reach each record.
+        self.count = 0
+
+    def add(self, job: Job, receipt: Receipt | None) -> None:
+        records, warnings, edited = receipt or Receipt([], [], [])
+        texts = warnings + [
+            f"{path} changed during the sweep, so this run may have used either version. The same "
+            "command makes the runs of the present one."
+            for path in edited
+        ]
+        if records and (first := self.labels.setdefault(records[-1], job.label)) != job.label:
+            texts.append(
+                f"This is the same run as {first}, and they share one record: what differs is "
+                "not part of a run's identity."
+            )
+        self.count += bool(texts)
+        for text in texts:
+            if text not in self.said:
+                tqdm.write(f"Warning ({job.label}): {text}", file=sys.stderr)
+        self.said.update(texts)
+
+    def __str__(self) -> str:
+        return f" {self.count} gave warnings; each is shown once, above." if self.count else ""
+
+
+def _execute(
+    backend: Local | Cluster, jobs: list[Job], stop: threading.Event, remarks: _Remarks
+) -> list[Outcome]:
     outcomes = []
     with tqdm(total=len(jobs), unit="run", smoothing=0) as bar:
         # Jobs that another sweep holds are left until last, so that two sweeps share the work.
@@ -66,7 +102,9 @@ def _execute(backend: Local | Cluster, jobs: list[Job], stop: threading.Event) -
                 elif outcome.status != "stopped":
                     outcomes.append(outcome)
                     bar.update()
-                if outcome.status == "failed":
+                if outcome.status == "done":
+                    remarks.add(outcome.job, outcome.receipt)
+                elif outcome.status == "failed":
                     job = outcome.job
                     message = f"Failed: {job.label}\n  {outcome.error}\n  See {job.file('.ipynb')}"
                     bar.write(message, file=sys.stderr)

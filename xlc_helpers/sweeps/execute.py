@@ -22,7 +22,7 @@ from jupyter_client.manager import AsyncKernelManager
 
 from xlc_helpers._files import write_text
 from xlc_helpers.records import RUN_LOG
-from xlc_helpers.sweeps.jobs import Job
+from xlc_helpers.sweeps.jobs import RECEIPT, Job
 from xlc_helpers.sweeps.launch import BUSY, ERROR_FILE, JOB_FILE, KERNEL_FILE, kernel_command
 
 
@@ -51,9 +51,8 @@ def _execute(job: Job, scratch: Path) -> None:
     job.file(".error.txt").unlink(missing_ok=True)
     with job.file(".log").open("w", encoding="utf-8") as output:
         papermill.execute_notebook(
-            job.notebook,
-            # papermill treats braces in a path as a template.
-            str(job.file(".ipynb")).replace("{", "{{").replace("}", "}}"),
+            _literal(job.notebook),
+            _literal(str(job.file(".ipynb"))),
             parameters=job.parameters,
             kernel_name="python3",
             language="python",
@@ -68,8 +67,14 @@ def _execute(job: Job, scratch: Path) -> None:
         "parameters": job.parameters,
         "records": [os.path.relpath(f, job.out) for f, _ in logged],
         "warnings": list(dict.fromkeys(text for _, texts in logged for text in texts)),
+        "edited": job.edited(),
     }
-    write_text(job.file(".done.json"), json.dumps(receipt, indent=1))
+    write_text(job.file(RECEIPT), json.dumps(receipt, indent=1))
+
+
+def _literal(path: str) -> str:
+    """papermill treats braces in a path as a template."""
+    return path.replace("{", "{{").replace("}", "}}")
 
 
 def _manager(scratch: Path) -> type[AsyncKernelManager]:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from xlc_helpers._checks import unknown
-from xlc_helpers._files import enclosing_book, packaged_book
+from xlc_helpers._files import LimitError, enclosing_book, packaged_book, read_json
 from xlc_helpers.sweeps import strict_yaml
 
 MAX_RUNS = 100_000
 _KEYS = ("notebook", "parameters", "grid")
+_NOT_IDENTITY = ("device", "threads")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Notebook:
     path: Path
     cells: list[str]  # The source of each code cell.
     defaults: dict[str, Any]  # Its parameters; None where the default is not a literal.
+
+    @property
+    def keeps_a_record(self) -> bool:
+        return any(".from_notebook(" in cell for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,12 @@ def _checked(content: Any, beside: Path) -> Sweep:
     for name, axis in grid.items():
         if len({json.dumps(value, sort_keys=True) for value in axis}) < len(axis):
             raise ValueError(f"The axis {name} lists a value twice.")
+        if name in _NOT_IDENTITY and len(axis) > 1 and notebook.keeps_a_record:
+            raise ValueError(
+                f"{name} is not part of a run's identity, so all its values would share one "
+                "record. To compare them, run a sweep for each, with its own --out. To use several "
+                "GPUs or cores, leave it out and give --jobs."
+            )
     return Sweep(notebook, parameters, grid)
 
 
@@ -102,13 +113,17 @@ def _find_notebook(name: str, beside: Path) -> Path:
 
 def _read_notebook(path: Path) -> Notebook:
     try:
-        cells = [c for c in json.loads(path.read_bytes())["cells"] if c["cell_type"] == "code"]
+        cells = [c for c in read_json(path)["cells"] if c["cell_type"] == "code"]
         sources = ["".join(cell["source"]) for cell in cells]
         tagged = [
             k for k, cell in enumerate(cells) if "parameters" in cell["metadata"].get("tags", ())
         ]
         statements = ast.parse(sources[tagged[0]]).body if tagged else None
-    except (ValueError, KeyError, TypeError, SyntaxError) as error:
+    except LimitError:
+        raise
+    except (RecursionError, MemoryError):
+        raise LimitError(f"The parameters of {path} are nested too deeply for Python.") from None
+    except (ValueError, KeyError, TypeError, AttributeError, SyntaxError) as error:
         raise ValueError(f"{path} is not a readable notebook ({error}).") from error
     if statements is None:
         raise ValueError(f"{path} has no cell tagged 'parameters', so nothing could be set in it.")
@@ -118,6 +133,6 @@ def _read_notebook(path: Path) -> Notebook:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
                 try:
                     defaults[name] = ast.literal_eval(value) if value else None
-                except ValueError:
+                except (ValueError, TypeError):
                     defaults[name] = None
     return Notebook(path, sources, defaults)

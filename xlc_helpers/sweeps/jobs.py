@@ -9,13 +9,15 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xlc_helpers import __version__, _plugins
-from xlc_helpers._files import data_home
+from xlc_helpers._files import data_home, read_json
 from xlc_helpers.records import read_record
 from xlc_helpers.sweeps.file import Sweep
 
@@ -27,6 +29,17 @@ _NAMED_DATA = {
     "imagenette2": "imagenette2*",
 }
 _PLACEMENT = ("out", "device", "threads")
+RECEIPT = ".done.json"
+_CONFIGURATIONS = ("config.json", "preprocessor_config.json")
+_SHARD = re.compile(r"\d[-_]of[-_]\d")
+
+
+class Receipt(NamedTuple):
+    """What a job left: its records' folders and warnings, and the files that changed under it."""
+
+    records: list[str]
+    warnings: list[str]
+    edited: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,41 +52,77 @@ class Job:
     parameters: dict[str, Any]
     out: str
     cwd: str
+    stamps: dict[str, str | None]  # Of the files whose content the name hashes.
+    names_a_gpu: bool
 
     def file(self, suffix: str) -> Path:
         return Path(self.out, "notebooks", self.name + suffix)
 
-    def finished(self) -> bool:
-        """Whether the notebook ran to its end, and the records that it wrote are still whole."""
+    def edited(self) -> list[str]:
+        """The files written since the plan, even if they have been restored."""
+        return [path for path, stamp in self.stamps.items() if _stamp(path) != stamp]
+
+    def receipt(self) -> Receipt | None:
         try:
-            for folder in json.loads(self.file(".done.json").read_bytes())["records"]:
-                read_record(Path(self.out, folder))
+            content = read_json(self.file(RECEIPT))
+            return Receipt(
+                content["records"], *(content.get(k, []) for k in ("warnings", "edited"))
+            )
         except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def finished(self) -> bool:
+        """Whether the notebook ran to its end as planned, and its records are still whole."""
+        if (receipt := self.receipt()) is None:
             return False
-        return True
+        try:
+            for folder in receipt.records:
+                read_record(Path(self.out, folder))
+        except (ValueError, TypeError):
+            return False
+        return not receipt.edited
 
 
 def plan(sweep: Sweep, out: Path) -> list[Job]:
     notebook, out = sweep.notebook, out.expanduser().resolve()
-    imported = [_plugins.fingerprint_imports(_without_magics(cell)) for cell in notebook.cells]
+    cells = list(map(_without_magics, notebook.cells))
+    shared = _stamps([notebook.path, *(path for cell in cells for path in _plugins.files(cell))])
+    imported = list(map(_plugins.fingerprint_imports, cells))
     code = _digest([__version__, notebook.cells, imported])
     extra = {"out": str(out)} if "out" in notebook.defaults else {}
 
     @cache
-    def behind(text: str) -> str | None:
-        return _fingerprint(text, out)
+    def behind(text: str) -> tuple[dict[str, str | None], str | None]:
+        paths = _plugins.files(text) if _plugins.is_spec(text) else [_path(text)]
+        return _stamps(paths), _fingerprint(text, out)
 
     jobs = []
     for point in sweep.points():
         given = sweep.parameters | point
         used = {k: v for k, v in (notebook.defaults | given).items() if k not in _PLACEMENT}
-        # An axis of devices or threads is a comparison, so it does tell jobs apart.
+        # In a notebook that keeps no record, an axis of devices or threads is a comparison.
         used |= point
-        named = [behind(text) for _, value in sorted(used.items()) for text in _texts(value)]
+        found = [behind(text) for _, value in sorted(used.items()) for text in _texts(value)]
+        stamps = shared | {path: stamp for each, _ in found for path, stamp in each.items()}
+        named = [fingerprint for _, fingerprint in found]
+        gpu = any(re.fullmatch(r"(?i)cuda:\d+", text) for text in _texts(notebook.defaults | given))
         label = " ".join(f"{name}={value}" for name, value in point.items()) or notebook.path.stem
         name = f"{notebook.path.stem}-{_digest([code, used, named])[:16]}"
-        jobs.append(Job(name, label, str(notebook.path), given | extra, str(out), str(Path.cwd())))
+        where = str(out), str(Path.cwd())
+        jobs.append(Job(name, label, str(notebook.path), given | extra, *where, stamps, gpu))
     return jobs
+
+
+def _stamps(paths: Iterable[str | Path]) -> dict[str, str | None]:
+    return {os.path.abspath(path): _stamp(path) for path in paths if os.path.isfile(path)}
+
+
+def _stamp(path: str | Path) -> str | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _digest(value: Any) -> str:
@@ -96,14 +145,36 @@ def _fingerprint(text: str, out: Path) -> str | None:
     """What stands behind a parameter that names code, a file, a folder or a public data set."""
     if _plugins.is_spec(text):
         return _plugins.fingerprint(text)
-    path = os.path.expanduser(text)
+    path = _path(text)
     if os.path.isfile(path):
         with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        others = {other.name: _stamp(other) for other in _read_with(Path(path))}
+        return _digest([content, others]) if others else content
     folders = [Path(path)] if os.path.isdir(path) else []
     if pattern := _NAMED_DATA.get(text.lower().replace("-", "")):
         folders += sorted(data_home().glob(pattern))
     return _digest([_listing(folder.resolve(), out) for folder in folders]) if folders else None
+
+
+def _path(text: str) -> str:
+    """``FILE::NAME`` chooses one set of weights in FILE."""
+    whole = os.path.expanduser(text)
+    return whole if os.path.exists(whole) else whole.rpartition("::")[0] or whole
+
+
+def _read_with(file: Path) -> list[Path]:
+    """What may be opened along with a weights file: its configuration, and the other shards."""
+    if file.suffix.lower() in (".npz", ".txt"):
+        return []
+    names = set(_CONFIGURATIONS)
+    for index in file.parent.glob("*.index.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            model = {index.name, *map(str, read_json(index)["weight_map"].values())}
+            names |= model if file.name in model else set()
+    if _SHARD.search(file.name):
+        names.update(filter(_SHARD.search, os.listdir(file.parent)))
+    return [file.parent / name for name in names - {file.name} if (file.parent / name).is_file()]
 
 
 def _listing(folder: Path, out: Path) -> list[tuple[str, int, int]]:

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from xlc_helpers._files import write_text
-from xlc_helpers.sweeps.jobs import Job
+from xlc_helpers.sweeps import gpus
+from xlc_helpers.sweeps.jobs import Job, Receipt
 
 JOB_FILE, ERROR_FILE, KERNEL_FILE = "job.json", "error.txt", "kernel.pid"
 BUSY = 75
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 class Outcome(NamedTuple):
@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     job: Job
     status: Literal["done", "failed", "busy", "stopped"]
     error: str = ""
+    receipt: Receipt | None = None  # Read where the job ran: a shared disk may show it late.
 
 
 def kernel_command() -> list[str]:
@@ -33,8 +34,15 @@ def kernel_command() -> list[str]:
     return [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 
 
-def thread_limit(threads: int) -> dict[str, str]:
-    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+def thread_limit(threads: int, *, asked: bool) -> dict[str, str]:
+    """Unless ``threads`` was asked for, the reader's own limits hold, or else OpenBLAS gets one."""
+    limits = dict.fromkeys(["MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
+    if not asked:
+        limits["OPENBLAS_NUM_THREADS"] = str(threads) if "OMP_NUM_THREADS" in os.environ else "1"
+        for name in limits:
+            if (own := os.environ.get(name, "")).isdecimal():
+                limits[name] = str(min(int(own), threads) or threads)
+    return limits | {"OMP_NUM_THREADS": str(threads)}
 
 
 def launch(
@@ -45,12 +53,15 @@ def launch(
         return Outcome(job, "stopped")
     try:
         job.file("").parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="xlc-", dir=_short_temp()) as scratch:
-            code, error = _supervise(job, Path(scratch), environment, wait, stopped)
+        with (
+            tempfile.TemporaryDirectory(prefix="xlc-", dir=_short_temp()) as scratch,
+            gpus.claim([] if job.names_a_gpu else gpus.visible()) as gpu,
+        ):
+            code, error = _supervise(job, Path(scratch), {**environment, **gpu}, wait, stopped)
     except OSError as problem:
         code, error = 1, str(problem)
     if code in (0, BUSY):
-        return Outcome(job, "busy" if code else "done")
+        return Outcome(job, "busy") if code else Outcome(job, "done", receipt=job.receipt())
     if stopped():
         return Outcome(job, "stopped")
     with suppress(OSError):  # On a full disk the error still reaches the terminal.
@@ -84,9 +95,8 @@ def _supervise(
         if process.returncode < 0 or process.returncode > 128:
             return process.returncode, f"Ended by signal {abs(process.returncode) % 128}."
         output.seek(0)
-        return process.returncode, output.read().decode(errors="replace").strip().rpartition("\n")[
-            2
-        ]
+        printed = output.read().decode(errors="replace").strip()
+        return process.returncode, printed.rpartition("\n")[2]
 
 
 def _kill_kernel(scratch: Path) -> None:

@@ -5,11 +5,16 @@ and ``None`` as a word, so it would need these same rules.
 """
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
+from xlc_helpers._files import MAX_DEPTH, read_bytes
+
+MAX_MB = 1
+_TOO_DEEP = f"it is nested more deeply than the limit of {MAX_DEPTH} levels"
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -21,17 +26,49 @@ _SCALARS = {
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        self.depth = 0
+        self.extent: dict[yaml.Node, tuple[int, int]] = {}  # Size and height, aliases written out.
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        alias, mark = self.check_event(yaml.AliasEvent), self.peek_event().start_mark
+        if self.depth > MAX_DEPTH:
+            raise _problem(_TOO_DEEP, mark)
+        self.depth += 1
+        node: Any = super().compose_node(parent, index)
+        self.depth -= 1
+        if alias and node not in self.extent:
+            raise _problem("an alias refers to the value that holds it", mark)
+        if not alias:
+            self.extent[node] = self._measure(node)
+        size, height = self.extent[node]
+        if self.depth + height > MAX_DEPTH:
+            raise _problem(_TOO_DEEP, mark)
+        if size > MAX_MB * 10**6:
+            raise _problem(
+                f"with its aliases written out, it passes the limit of {MAX_MB} MB", mark
+            )
+        return node
+
+    def _measure(self, node: yaml.Node) -> tuple[int, int]:
+        if isinstance(node, yaml.ScalarNode):
+            return len(node.value) + 1, 0
+        items = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes, heights = zip((1, 0), *(self.extent[item] for item in items), strict=True)
+        return sum(sizes), 1 + max(heights)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise _problem(f"the key {key.value!r} appears twice", key)
+                raise _problem(f"the key {key.value!r} appears twice", key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 
-def _problem(text: str, node: yaml.Node) -> yaml.YAMLError:
-    return yaml.MarkedYAMLError(problem=text, problem_mark=node.start_mark)
+def _problem(text: str, mark: Any) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=mark)
 
 
 def _integer(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int:
@@ -40,7 +77,7 @@ def _integer(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int:
         raise _problem(
             f"{node.value} has a leading zero. Write numbers without separators, with a point "
             "for decimals, and put text in quotes",
-            node,
+            node.start_mark,
         )
     return int(node.value.replace("_", ""))
 
@@ -55,7 +92,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _integer)
 def read(path: Path) -> Any:
     try:
         # Given bytes, the parser itself handles byte-order marks, UTF-16 and CRLF.
-        return yaml.load(path.read_bytes(), _Loader)
+        return yaml.load(read_bytes(path, MAX_MB), _Loader)
     except OSError as error:
         raise ValueError(f"Cannot read the sweep file {path}: {error.strerror}.") from error
     except yaml.MarkedYAMLError as error:
