@@ -23,6 +23,13 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
     return path.read_bytes()
 
 
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path, MAX_JSON_MB).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not plain UTF-8 text. Save it as UTF-8.") from None
+
+
 def read_json(path: Path) -> Any:
     too_deep = LimitError(f"{path} is nested more deeply than the limit of {MAX_DEPTH} levels.")
     try:

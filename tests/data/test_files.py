@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import torch
@@ -60,7 +62,8 @@ def test_greyscale_and_flat_arrays_get_a_channel(tmp_path):
 
 
 def test_a_class_missing_from_one_split_keeps_its_number(tmp_path):
-    found = data.load(npz(tmp_path, y=LABELS + 1, y_test=np.full(12, 3)))
+    with pytest.warns(UserWarning, match="no example of the classes '1', '2'"):
+        found = data.load(npz(tmp_path, y=LABELS + 1, y_test=np.full(12, 3)))
     assert found.classes == ("1", "2", "3") and found.y_test.tolist() == [2] * 12
 
 
@@ -117,6 +120,92 @@ def test_truncated_missing_and_misspelt_sources_are_named(tmp_path):
         data.load("cifar1o")
     with pytest.raises(ValueError, match="smaller size= or limit="):
         data.load("digits", size=100_000)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "x_train y_train x_test y_test",
+        "x y x_test y_test",
+        "X Y X_val Y_val",
+        "train_images train_labels test_images test_labels",
+        "trainX trainY testX testY",
+        "train-data train-target valid-data valid-target",
+        "images labels images_test labels_test",
+        "train_set_x train_set_y test_set_x test_set_y",
+        "Xtr ytr Xte yte",
+    ],
+)
+def test_a_split_is_found_under_any_usual_name(tmp_path, keys):
+    arrays = PIXELS[:9], LABELS[:9], PIXELS[9:], LABELS[9:]
+    np.savez(tmp_path / "mine.npz", **dict(zip(keys.split(), arrays, strict=True)))
+    found = data.load(tmp_path / "mine.npz")
+    assert found.has_split and found.y_train.tolist() == LABELS[:9].tolist()
+    torch.testing.assert_close(found.x_test, torch.from_numpy(PIXELS[9:]) / 255)
+
+
+def saved(tmp_path, keys):
+    np.savez(tmp_path / "mine.npz", **{k: LABELS if "y" in k else PIXELS for k in keys.split()})
+    return tmp_path / "mine.npz"
+
+
+def test_the_test_split_is_preferred_to_the_validation_split(tmp_path):
+    assert len(data.load(npz(tmp_path, x_val=PIXELS[:3], y_val=LABELS[:3])).y_test) == 12
+
+
+@pytest.mark.parametrize(
+    ("keys", "unread", "n_test"),
+    [
+        ("x y x_test", "x_test", 3),
+        ("x y x_holdout y_holdout", "x_holdout', 'y_holdout", 3),
+        ("x y x_train y_train x_test y_test", "x', 'y", 12),
+        ("x_train y_train x_val y_val x_test", "x_test", 12),
+    ],
+)
+def test_arrays_that_may_be_a_split_are_not_passed_over_in_silence(tmp_path, keys, unread, n_test):
+    with pytest.warns(UserWarning, match=rf"\['{unread}'\] were not"):
+        assert len(data.load(saved(tmp_path, keys)).y_test) == n_test
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("x_train y_train x_test", "It needs"),
+        ("x_train x_test y_test", "It needs"),
+        ("x x_test y_test", "no training data"),
+        ("data images y", "data and images, and either"),
+        ("x X y", "X and x, and either"),
+    ],
+)
+def test_half_a_split_or_two_candidates_are_refused(tmp_path, keys, message):
+    with pytest.raises(ValueError, match=message):
+        data.load(saved(tmp_path, keys))
+
+
+def test_a_header_that_declares_terabytes_is_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.delattr(np.lib.format, "read_array")
+    with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive:
+        for name in ("x.npy", "y.npy"):
+            with archive.open(name, "w") as file:
+                header = {"descr": "|u1", "fortran_order": False, "shape": (10**9, 3, 32, 32)}
+                np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(ValueError, match="declares 3,072,000,000,000 bytes"):
+        data.load(tmp_path / "huge.npz")
+
+
+def test_whole_arrays_larger_than_memory_are_refused_unread(tmp_path, monkeypatch):
+    path = npz(tmp_path)
+    monkeypatch.delattr(np.lib.format, "read_array")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 2000}))
+    with pytest.raises(ValueError, match=r"mine\.npz declares need .* this machine has"):
+        data.load(path)
+
+
+@pytest.mark.parametrize("dark", [PIXELS > 127, PIXELS / 255 / 255], ids=["0 and 1", "twice"])
+def test_a_split_on_another_scale_is_mentioned(tmp_path, dark):
+    with pytest.warns(UserWarning, match=r"\(test\): the images are almost black"):
+        data.load(npz(tmp_path, x_test=dark * 1))
 
 
 @pytest.fixture

@@ -1,39 +1,23 @@
 """Arrays in any usual layout, turned into a ``Dataset``."""
 
-import zipfile
-import zlib
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xlc_helpers.data.dataset import Dataset, Limits, allocate, balanced_subset, hold_out
+from xlc_helpers.data.dataset import (
+    Dataset,
+    Limits,
+    allocate,
+    balanced_subset,
+    hold_out,
+    warn_if_dark,
+)
+from xlc_helpers.data.labels import Order, number
 
 Split = tuple[np.ndarray, np.ndarray]
-_SPLIT_KEYS = ("x_train", "y_train", "x_test", "y_test")
-
-
-def read_npz(path: Path, size: int | None, limits: Limits) -> Dataset:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            stored = {key.lower(): key for key in archive.files}
-            keys = _SPLIT_KEYS if "x" not in stored else ("x", "y")
-            arrays = [archive[stored[key]] for key in keys if key in stored]
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
-        raise ValueError(
-            f"{path} is truncated, or is not an .npz file of plain arrays ({error}). "
-            "Write it again with numpy.savez."
-        ) from error
-    if len(arrays) < len(keys):
-        raise ValueError(
-            f"{path} holds the arrays {sorted(stored.values())}. It needs "
-            f"{', '.join(_SPLIT_KEYS)}; or x and y."
-        )
-    splits = list(zip(arrays[::2], arrays[1::2], strict=True))
-    return from_arrays(path.name, splits, size, limits)
 
 
 def from_arrays(
@@ -42,8 +26,18 @@ def from_arrays(
     size: int | None,
     limits: Limits,
     classes: Sequence[str] | None = None,
+    order: Order = None,
 ) -> Dataset:
-    """Build a data set from (images, labels) for train and test, or from one pair to divide."""
+    """Build a data set from (images, labels) for train and test, or from one pair to divide.
+
+    ``classes`` names labels that count from 0 already. Any others are numbered here, by ``order``.
+    """
+    widths = [y.shape[1] for _, y in splits if y.ndim == 2 and y.shape[1] > 1]
+    if len(set(widths)) > 1:
+        raise ValueError(
+            f"{name}: one-hot labels have {widths[0]} columns in the training split and "
+            f"{widths[1]} in the test split, so they may not mean the same. Encode both together."
+        )
     checked = [
         _check(x, y, f"{name} ({split})" if len(splits) > 1 else name)
         for (x, y), split in zip(splits, ("train", "test"), strict=False)
@@ -57,16 +51,16 @@ def from_arrays(
         raise ValueError(
             f"{name}: training images are {x_train.shape[1:]} but test images {x_test.shape[1:]}."
         )
-    values = np.unique(np.concatenate([y_train, y_test])) if classes is None else None
+    has_split = len(splits) > 1
+    if classes is None:
+        classes, labels = number(name, y_train.tolist(), y_test.tolist(), order, has_split)
+    else:
+        labels = torch.from_numpy(np.r_[y_train, y_test])
     tensors = []
-    for (x, y), limit in zip(checked, limits, strict=True):
-        keep = balanced_subset(y, limit)
-        labels = (
-            y[keep] if values is None else np.searchsorted(values, y[keep].astype(values.dtype))
-        )
-        tensors += [_to_pixels(x, keep, size), torch.from_numpy(labels.astype(np.int64))]
-    names = tuple(classes or map(str, np.asarray(values)))
-    return Dataset(name, tensors[0], tensors[1], tensors[2], tensors[3], names, len(splits) > 1)
+    for (x, _), y, limit in zip(checked, labels.tensor_split([len(x_train)]), limits, strict=True):
+        keep = balanced_subset(y.numpy(), limit)
+        tensors += [_to_pixels(x, keep, size), y[keep]]
+    return Dataset(name, tensors[0], tensors[1], tensors[2], tensors[3], tuple(classes), has_split)
 
 
 def _check(x: np.ndarray, y: np.ndarray, where: str) -> Split:
@@ -83,6 +77,7 @@ def _check(x: np.ndarray, y: np.ndarray, where: str) -> Split:
             f"{where}: pixels run from {low:g} to {high:g}. Store integers in 0..255 or floats "
             "in [0, 1], without standardising them: attacks are measured in pixel units."
         )
+    warn_if_dark(high / 255 if x.dtype.kind in "ui" else float(high), where)
     labels = _labels(y, where)
     if len(labels) != len(x):
         raise ValueError(f"{where}: {len(x)} images but {len(labels)} labels.")
@@ -98,6 +93,8 @@ def _labels(y: np.ndarray, where: str) -> np.ndarray:
         raise ValueError(f"{where}: labels must be (n,), (n, 1) or one-hot, not {y.shape}.")
     if y.dtype.kind == "f" and not (np.isfinite(y) & (y == np.round(y))).all():
         raise ValueError(f"{where}: labels must be whole numbers or names, one class an image.")
+    if y.dtype.kind == "S":
+        return np.char.decode(y, "utf-8", "backslashreplace")
     return y.astype(np.int64) if y.dtype.kind in "buif" else y.astype(str)
 
 

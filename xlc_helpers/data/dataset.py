@@ -1,6 +1,10 @@
 """The form that every data set takes, and its class-balanced subsets."""
 
 import hashlib
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +13,16 @@ import psutil
 import torch
 from torch import Tensor
 
+from xlc_helpers._files import LimitError
+
 Limits = tuple[int | None, int | None]
+# What people call each split, in the name of a folder, a table or an array.
+SPLITS = {
+    "train": "train|training",
+    "test": "test|testing",
+    "val": "val|valid|validation|validate|dev|eval",
+}
+DARK = 16.5 / 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +82,31 @@ def _rank_in_class(labels: np.ndarray) -> np.ndarray:
     return rank
 
 
-def allocate(n: int, shape: tuple[int, ...]) -> Tensor:
-    """Room for ``n`` images, refused at once if it would not fit in memory."""
-    needed, total = 4 * n * int(np.prod(shape)), psutil.virtual_memory().total
-    if needed > 0.75 * total:
-        raise ValueError(
-            f"{n:,} images of shape {shape} need {needed / 1e9:.1f} GB, and this machine has "
-            f"{total / 1e9:.1f} GB. Pass a smaller size= or limit=."
+def warn_if_dark(brightest: float, where: str) -> None:
+    if brightest <= DARK:
+        warnings.warn(
+            f"{where}: the images are almost black, with no pixel above {brightest:.2g} of 1. "
+            "White is 255 in integers and 1 in floats. If yours is another value, rescale them.",
+            stacklevel=2,
         )
-    return torch.empty(n, *shape, dtype=torch.float32)
+
+
+def allocate(n: int, shape: tuple[int, ...]) -> Tensor:
+    """Room for ``n`` images."""
+    what = f"{n:,} images of shape {shape}"
+    with fitting(4 * n * math.prod(shape), what, "Pass a smaller size= or limit=."):
+        return torch.empty(n, *shape, dtype=torch.float32)
+
+
+@contextmanager
+def fitting(needed: int, what: str, remedy: str) -> Iterator[None]:
+    """Refuse at once to allocate more than the machine has, or than the process is allowed."""
+    total, need = psutil.virtual_memory().total, f"{what} need {needed / 1e9:,.1f} GB"
+    if needed > 0.75 * total:
+        raise LimitError(f"{need}, and this machine has {total / 1e9:.1f} GB. {remedy}")
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:  # The second is torch's.
+        if isinstance(error, RuntimeError) and "allocate" not in str(error):
+            raise
+        raise LimitError(f"{need}, which is more than this process may use. {remedy}") from None

@@ -1,25 +1,27 @@
-"""Folders of images, with a subfolder for each class."""
+"""Folders of images, which are listed at once and read on demand."""
 
 import hashlib
 import math
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import torch
-from PIL import Image, ImageOps
 from torch import Tensor
 
-from xlc_helpers.data.dataset import Dataset, Limits, allocate, balanced_subset, hold_out
+from xlc_helpers.data.dataset import DARK, Dataset, Limits, allocate, balanced_subset, warn_if_dark
+from xlc_helpers.data.labels import Order, number
+from xlc_helpers.data.layouts import list_splits
+from xlc_helpers.data.pictures import (
+    RESCALE,
+    Prepare,
+    fitted,
+    read_picture,
+    stored_mode,
+    upright_size,
+)
 
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_TEST_NAMES = ("test", "val", "valid", "validation")
 _MIXED_SIZE = 224
 _HASHED_BYTES = 2**30
-
-Listing = list[tuple[Path, str]]
-Prepare = Callable[[Image.Image], Image.Image]
 
 
 class ImageFolder:
@@ -28,20 +30,20 @@ class ImageFolder:
     It is only listed here. ``files`` and ``labels`` hold the training split and then the test one.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, order: Order = None) -> None:
         self.root, self.name = root, root.resolve().name
-        (train, test), self.has_split = _list_splits(root)
-        self.classes = tuple(sorted({label for _, label in train + test}))
-        number = {label: k for k, label in enumerate(self.classes)}
+        (train, test), self.has_split = list_splits(root)
         self.files, self.n_train = [path for path, _ in train + test], len(train)
-        self.labels = torch.tensor([number[label] for _, label in train + test])
+        labels = ([label for _, label in split] for split in (train, test))
+        self.classes, self.labels = number(root, *labels, order=order, has_split=self.has_split)
+        self._from_table = [
+            label for path, label in train + test if label not in path.relative_to(root).parts
+        ]
 
     @property
     def shape(self) -> tuple[int, ...]:
         """That of one image, judged from a few; for mixed sizes, what ``load`` would give."""
-        some = self.files[:: math.ceil(len(self.files) / 32)]
-        shapes = {tuple(_read_image(path, lambda image: image).shape) for path in some}
-        return shapes.pop() if len(shapes) == 1 else (3, _MIXED_SIZE, _MIXED_SIZE)
+        return (3, *reversed(self._common_size(_few(np.arange(len(self.files))))))
 
     @property
     def fingerprint(self) -> str:
@@ -53,95 +55,55 @@ class ImageFolder:
             digest.update(
                 path.read_bytes() if small else f"{stat.st_size} {stat.st_mtime}".encode()
             )
+        digest.update("".join(map(repr, self._from_table)).encode())
+        # The first release read floats as black, and its records of them must not be found.
+        digest.update(b"floats" if stored_mode(self.files[0]) == "F" else b"")
         return digest.hexdigest()
 
     def read(self, rows: np.ndarray, prepare: Prepare) -> Tensor:
         """These images, in [0, 1]. ``prepare`` must give them all one size."""
-        first = _read_image(self.files[rows[0]], prepare)
+        first = read_picture(self.files[rows[0]], prepare, self.root)
         out = allocate(len(rows), tuple(first.shape))
         out[0] = first
         for k, row in enumerate(rows[1:], 1):
-            out[k] = _read_image(self.files[row], prepare)
-        return out.div_(255)
+            out[k] = read_picture(self.files[row], prepare, self.root)
+        return out
+
+    def inspect(self) -> None:
+        """Check the pixels of a few images of each split, for a reader who will not ``load``."""
+        for rows in map(_few, self._splits()):
+            pixels = (read_picture(self.files[row], lambda image: image, self.root) for row in rows)
+            self._check_range(rows, max(float(each.max()) for each in pixels))
 
     def load(self, size: int | None, limits: Limits) -> Dataset:
-        splits = np.split(np.arange(len(self.files)), [self.n_train])
         train, test = (
             rows[balanced_subset(self.labels[rows].numpy(), limit)]
-            for rows, limit in zip(splits, limits, strict=True)
+            for rows, limit in zip(self._splits(), limits, strict=True)
         )
-        prepare = fitted(*(size, size) if size else _common_size(self.files, [*train, *test]))
+        prepare = fitted(*(size, size) if size else self._common_size(np.r_[train, test]))
         x_train, x_test = self.read(train, prepare), self.read(test, prepare)
+        for rows, x in ((train, x_train), (test, x_test)):
+            self._check_range(rows, float(x.max()))
         y_train, y_test = self.labels[train], self.labels[test]
         return Dataset(self.name, x_train, y_train, x_test, y_test, self.classes, self.has_split)
 
+    def _splits(self) -> list[np.ndarray]:
+        return np.split(np.arange(len(self.files)), [self.n_train])
 
-def _list_splits(root: Path) -> tuple[list[Listing], bool]:
-    """The (file, class) pairs of each split, and whether the folder itself was split."""
-    children = {child.name.lower(): child for child in _subfolders(root)}
-    found = {name: _list(children[name]) for name in ("train", *_TEST_NAMES) if name in children}
-    train = found.get("train")
-    # A benchmark's test folder often has no labels, and then its validation folder serves.
-    test = next((found[name] for name in _TEST_NAMES if found.get(name)), None)
-    if train and test:
-        return [train, test], True
-    listing = train or test or _list(root)
-    if len({label for _, label in listing}) < 2:
-        raise ValueError(
-            f"{root} does not hold images of two classes or more. Lay it out as "
-            "train/CLASS/image.jpg beside val/CLASS/image.jpg, or as CLASS/image.jpg."
-        )
-    held = hold_out(np.array([label for _, label in listing]), root)
-    return [[listing[i] for i in np.flatnonzero(mask)] for mask in (~held, held)], False
+    def _common_size(self, rows: np.ndarray) -> tuple[int, int]:
+        first = upright_size(self.files[rows[0]])
+        same = all(upright_size(self.files[row]) == first for row in rows)
+        return first if same else (_MIXED_SIZE, _MIXED_SIZE)
+
+    def _check_range(self, rows: np.ndarray, brightest: float) -> None:
+        file = self.files[rows[0]]
+        if brightest <= DARK and stored_mode(file) == "I;16":
+            raise ValueError(
+                f"16-bit images such as {file} use only their lowest 12 bits, and nothing says "
+                f"which value is white. {RESCALE}"
+            )
+        warn_if_dark(brightest, f"{self.root} ({'train' if rows[0] < self.n_train else 'test'})")
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__")))
-
-
-def _list(split: Path) -> Listing:
-    return [
-        (path, folder.name)
-        for folder in _subfolders(split)
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in _SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.is_file()
-    ]
-
-
-def _unreadable(path: Path, error: Exception) -> ValueError:
-    return ValueError(f"{path} is truncated or is not an image ({error}). Replace or remove it.")
-
-
-def _common_size(files: list[Path], rows: list[int]) -> tuple[int, int]:
-    sizes = set()
-    for path in (files[row] for row in rows):
-        try:
-            with Image.open(path) as image:
-                sizes.add(image.size)
-        except (OSError, Image.DecompressionBombError) as error:
-            raise _unreadable(path, error) from error
-        if len(sizes) > 1:
-            return _MIXED_SIZE, _MIXED_SIZE
-    return sizes.pop()
-
-
-def fitted(width: int, height: int) -> Prepare:
-    """Crop an image's centre to these proportions, and resize it."""
-    return lambda image: ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
-
-
-def _read_image(path: Path, prepare: Prepare) -> Tensor:
-    try:
-        with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I"):
-                # Pillow's own conversion clips 16-bit pixels where it should scale them.
-                image = Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
-            if "transparency" in image.info:
-                image = image.convert("RGBA")
-            pixels = np.array(prepare(image.convert("RGB")))
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise _unreadable(path, error) from error
-    return torch.from_numpy(pixels).permute(2, 0, 1)
+def _few(rows: np.ndarray) -> np.ndarray:
+    return rows[:: math.ceil(len(rows) / 32)]

@@ -1,20 +1,24 @@
 """One entry point for every source of data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from xlc_helpers._checks import require_int, unknown
-from xlc_helpers.data.arrays import read_npz
+from xlc_helpers.data.arrays import from_arrays
 from xlc_helpers.data.dataset import Dataset, Limits
 from xlc_helpers.data.folders import ImageFolder
+from xlc_helpers.data.labels import Order, class_order, reordered
 from xlc_helpers.data.named import LOADERS, imagenette_folder
+from xlc_helpers.data.npz import read_npz
 
 
 def load(
     source: str | os.PathLike[str],
     size: int | None = None,
     limit: int | Sequence[int | None] | None = None,
+    *,
+    classes: Iterable[str | int] | str | os.PathLike[str] | None = None,
 ) -> Dataset:
     """Load a data set by name, from an ``.npz`` file, or from a folder of images.
 
@@ -24,17 +28,23 @@ def load(
 
     ``size`` crops each image to its central square and resizes that. ``limit`` keeps a fixed,
     class-balanced subset: one number for both splits, or ``(train, test)``.
+
+    ``classes`` lists the classes in the order of a model's outputs, or is a file that does, one to
+    a line. By default numbers are sorted by value, and names as text: folder ``10`` precedes ``2``.
     """
     if size is not None:
         require_int("size", size, 1)
         size = int(size)
     limits = _limits(limit)
-    found = open_source(source, size, limits)
+    found = open_source(source, size, limits, class_order(classes))
     return found.load(size, limits) if isinstance(found, ImageFolder) else found
 
 
 def open_source(
-    source: str | os.PathLike[str], size: int | None = None, limits: Limits = (None, None)
+    source: str | os.PathLike[str],
+    size: int | None = None,
+    limits: Limits = (None, None),
+    order: Order = None,
 ) -> Dataset | ImageFolder:
     """Load a source of arrays, but only list a folder of images."""
     if not isinstance(source, str | os.PathLike):
@@ -43,14 +53,14 @@ def open_source(
     if isinstance(source, str):
         name = source.lower().replace("-", "").replace("imagenette2", "imagenette")
         if source in names or (name in names and not Path(source).exists()):
-            return (
-                LOADERS[name](size, limits) if name in LOADERS else ImageFolder(imagenette_folder())
-            )
+            if name in LOADERS:
+                return reordered(LOADERS[name](size, limits), order)
+            return ImageFolder(imagenette_folder(), order)
     path = Path(source).expanduser()
     if source and path.is_dir():
-        return ImageFolder(path)
+        return ImageFolder(path, order)
     if path.is_file():
-        return read_npz(path, size, limits)
+        return from_arrays(path.name, read_npz(path), size, limits, order=order)
     raise ValueError(
         f"{unknown('data set', str(source), names)} Or give an .npz file or an image folder; "
         f"there is none at {path.absolute()}."
