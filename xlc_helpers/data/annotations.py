@@ -11,7 +11,7 @@ from xlc_helpers._files import read_text
 
 TABLES = (".csv", ".jsonl", ".tsv", ".txt")
 _LABEL = re.compile(r"(label|class|category|target)(s|id|name|idx|index)?|wnid|synset")
-_NUMBER = re.compile(r"-?[\d.]*")
+_BOX = re.compile(r"([-+\d.eE]+ ){3}[-+\d.eE]+ *")
 _UNLABELLED = ("", "na", "n/a", "nan", "none", "null")
 
 Rows = list[list[str]]
@@ -106,7 +106,7 @@ def _readings(table: Path) -> Iterator[Rows]:
 def _cell(value: object) -> str:
     if isinstance(value, list) and len(value) == 1:
         return _cell(value[0])
-    return "" if isinstance(value, list | dict) else str(value)
+    return "" if isinstance(value, list | dict) else str(value).strip()
 
 
 def _is_label(heading: str) -> bool:
@@ -123,7 +123,7 @@ def _label_column(
         found = [1 - file]
     else:
         # Tiny ImageNet's table has no header, and a bounding box after each class.
-        boxes = all(len(row) == 6 and all(map(_NUMBER.fullmatch, row[2:])) for row in rows)
+        boxes = all(_BOX.fullmatch(" ".join(row[2:])) for row in rows)
         found = [1] if boxes and file == 0 and not titled else []
     if len(found) != 1:
         raise ValueError(
