@@ -57,9 +57,10 @@ def from_arrays(
     else:
         labels = torch.from_numpy(np.r_[y_train, y_test])
     tensors = []
-    for (x, _), y, limit in zip(checked, labels.tensor_split([len(x_train)]), limits, strict=True):
-        keep = balanced_subset(y.numpy(), limit)
-        tensors += [_to_pixels(x, keep, size), y[keep]]
+    parts = labels.tensor_split([len(x_train)])
+    for images, part, limit in zip((x_train, x_test), parts, limits, strict=True):
+        keep = balanced_subset(part.numpy(), limit)
+        tensors += [_to_pixels(images, keep, size), part[keep]]
     return Dataset(name, tensors[0], tensors[1], tensors[2], tensors[3], tuple(classes), has_split)
 
 

@@ -34,8 +34,8 @@ class ImageFolder:
         self.root, self.name = root, root.resolve().name
         (train, test), self.has_split = list_splits(root)
         self.files, self.n_train = [path for path, _ in train + test], len(train)
-        labels = ([label for _, label in split] for split in (train, test))
-        self.classes, self.labels = number(root, *labels, order=order, has_split=self.has_split)
+        first, second = ([label for _, label in split] for split in (train, test))
+        self.classes, self.labels = number(root, first, second, order, self.has_split)
         self._from_table = [
             label for path, label in train + test if label not in path.relative_to(root).parts
         ]

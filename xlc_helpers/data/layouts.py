@@ -71,7 +71,7 @@ def _labelled(folder: Path, root: Path, split: str) -> Listing:
     within = {image: image.relative_to(folder).parts for image in images}
     listing: Listing = [(image, parts[0]) for image, parts in within.items() if len(parts) > 1]
     names = {str(label) for _, label in listing}
-    if len(names) == 1 and _CONTAINER.fullmatch(re.sub(r"(?i)^seg_|[\W_]", "", *names)):
+    if len(names) == 1 and _CONTAINER.fullmatch(re.sub(r"(?i)^seg_|[\W_]", "", min(names))):
         # An archive that is unpacked into a folder of its own name gives train/train/CLASS.
         listing = _labelled(folder / names.pop(), root, split) if split != "all" else []
         listing = listing if len({label for _, label in listing}) > 1 else []

@@ -38,7 +38,7 @@ def read_picture(path: Path, prepare: Prepare, root: Path) -> Tensor:
         if stored.format != "MPO" and getattr(stored, "is_animated", False):
             _warn(f"Some files in {root} hold several frames, and only the first of each is read.")
     if mode in ("F", "I"):
-        low, high = np.min(image), np.max(image)
+        low, high = np.asarray(image).min(), np.asarray(image).max()
         if mode == "I" or not 0 <= low <= high <= 1:
             kind = "floats" if mode == "F" else "signed or 32-bit integers"
             raise ValueError(
@@ -51,7 +51,7 @@ def read_picture(path: Path, prepare: Prepare, root: Path) -> Tensor:
         image = Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
     if image.has_transparency_data:
         image = image.convert("RGBA")
-        if np.min(image.getchannel("A")) < 255:
+        if np.asarray(image.getchannel("A")).min() < 255:
             _warn(
                 f"Some images in {root} are partly transparent. As in torchvision, the model sees "
                 "the colours stored under the transparency. If those are not the picture, put the "

@@ -105,7 +105,9 @@ def load(folder: str | os.PathLike[str], *, kind: str | None = None) -> pd.DataF
     and ``folder``. Risks are in percentage points. A damaged record, or one from a newer format,
     is an error that names it.
     """
-    settings, results, rows, warned = {}, {}, [], []
+    settings: dict[str, Any] = {}
+    results: dict[str, Any] = {}
+    rows, warned = [], list[str]()
     for record in find_records(folder, kind):
         settings |= record.settings
         results |= record.results

@@ -52,8 +52,14 @@ class Cluster:
         arrivals = as_completed(loop=self.client.loop)
 
         def submit(jobs: list[Job]) -> None:
-            shared = {"environment": self.environment, "wait": wait, "needs": self.needs}
-            futures = self.client.map(_on_worker, jobs, pure=False, **shared)
+            futures = self.client.map(
+                _on_worker,
+                jobs,
+                pure=False,
+                environment=self.environment,
+                wait=wait,
+                needs=self.needs,
+            )
             pending.update(zip(futures, jobs, strict=True))
             arrivals.update(futures)
 

@@ -31,7 +31,7 @@ class _Loader(yaml.SafeLoader):
         self.depth = 0
         self.extent: dict[yaml.Node, tuple[int, int]] = {}  # Size and height, aliases written out.
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         alias, mark = self.check_event(yaml.AliasEvent), self.peek_event().start_mark
         if self.depth > MAX_DEPTH:
             raise _problem(_TOO_DEEP, mark)
