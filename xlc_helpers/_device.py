@@ -22,6 +22,14 @@ def resolve(device: str | torch.device = "auto") -> torch.device:
             f"Device {device!r} was asked for, but PyTorch sees {torch.cuda.device_count()} "
             "CUDA devices. Use device='auto' or 'cpu'."
         )
+    if chosen.type not in ("cpu", "cuda"):
+        try:
+            torch.zeros(1, dtype=torch.float64, device=chosen)
+        except Exception as error:  # Each backend fails in its own way.
+            raise ValueError(
+                f"Device {device!r} is absent or has no float64, which xlc's statistics need. "
+                "Apple's mps has none. Use auto, cpu, cuda or cuda:N."
+            ) from error
     return chosen
 
 
@@ -37,6 +45,27 @@ def stream_seed(*key: int) -> int:
 def generator(*key: int) -> torch.Generator:
     """Random numbers are drawn on the CPU, so that every device sees the same ones."""
     return torch.Generator().manual_seed(stream_seed(*key))
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Make a model's own work repeatable on the CPU and on ``device``, then put all back.
+
+    Layers such as dropout use torch's global streams, and cuDNN may choose kernels by their speed.
+    """
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        cudnn.deterministic, cudnn.benchmark = True, False
+        try:
+            yield
+        finally:
+            cudnn.deterministic, cudnn.benchmark = before
 
 
 @contextmanager

@@ -54,14 +54,31 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, f"Could not write {target}: {error.strerror}") from error
+        with _writing(target):
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_from(path: Path, offset: int, content: bytes) -> None:
+    """Replace whatever follows ``offset``. The bytes before it are never at risk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _writing(path), path.open("ab") as file:
+        file.truncate(offset)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"Could not write {target}: {error.strerror}") from error
 
 
 def write_bytes(path: str | os.PathLike[str], content: bytes) -> None:

@@ -89,7 +89,7 @@ def test_save_and_load(tmp_path, rank):
     torch.testing.assert_close(loaded(x, streams(0)), network(x, streams(0)))
     assert loaded.kl().item() == pytest.approx(network.kl().item())
     (tmp_path / "cut").write_bytes((tmp_path / "p.safetensors").read_bytes()[:-9])
-    with pytest.raises(ValueError, match="cut does not hold"):
+    with pytest.raises(ValueError, match="cut is truncated or damaged"):
         StochasticMLP.load(tmp_path / "cut")
 
 

@@ -88,13 +88,16 @@ def test_every_search_is_paid_for():
     assert found.certificate.certified_risk == found.candidates.certified_risk.min()
 
 
-def test_the_price_of_a_nat_keeps_the_bound_level():
+@pytest.mark.parametrize(
+    ("risk", "kl", "n"), [(0.1, 50, 1000), (0.002, 0.01, 60_000), (0.6, 900, 1000)]
+)
+def test_the_price_of_a_nat_keeps_the_bound_level(risk, kl, n):
     def bound(risk, kl):
-        return theory.inverted_kl_bound(risk, kl, n=1000, delta=0.025)
+        return theory.inverted_kl_bound(risk, kl, n=n, delta=0.025)
 
-    assert bound(0.1 + 1e-3 * kl_price(0.1, 50, 1000), 50) == pytest.approx(
-        bound(0.1, 50.001), abs=1e-10
-    )
+    price = float(kl_price(*torch.tensor([risk, kl], dtype=torch.float64), n))
+    rise = bound(risk, kl + 1e-3) - bound(risk, kl)
+    assert bound(risk + 1e-3 * price, kl) - bound(risk, kl) == pytest.approx(rise, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 from torch import nn
 
-from xlc_helpers import correlation, models
+from xlc_helpers import audit, correlation, models
 from xlc_helpers.correlation import mantel
 from xlc_helpers.correlation.alignment_table import alignment_tests
 from xlc_helpers.models.layers import Pair
@@ -111,6 +111,28 @@ def test_null_agrees_with_every_permutation(n):
     assert test.p_value == pytest.approx(np.mean(abs(null) >= abs(null[0]) - 1e-9), abs=0.03)
     drawn = mantel.shuffled(mantel.standard_cosines(a), mantel.standard_cosines(b), 0)
     assert abs(drawn[:, None] - null).min(1).max() < 1e-12
+
+
+@pytest.mark.parametrize("n", [9, 12])
+def test_the_null_is_the_same_when_taken_a_few_diagonals_at_a_time(monkeypatch, n):
+    a, b = map(mantel.standard_cosines, np.random.default_rng(0).normal(size=(2, n, 5)))
+    monkeypatch.setattr(mantel, "_PAIRINGS", 100)
+    whole = mantel.shuffled(a, b, 0)
+    monkeypatch.setattr(mantel, "_BATCH", 4 * n)
+    np.testing.assert_allclose(mantel.shuffled(a, b, 0), whole, atol=1e-12)
+
+
+def test_too_many_units_are_refused_and_an_audit_goes_on_without_them():
+    sizes = {"0.weight": (2**14 + 1, 2), "1.weight": (5, 2**14 + 1), "2.weight": (3, 5)}
+    state = {
+        k: torch.randn(v, generator=torch.Generator().manual_seed(0)) for k, v in sizes.items()
+    }
+    with pytest.raises(ValueError, match="at most 16,384, and 0 has 16,385"):
+        correlation.alignment(state)
+    with pytest.warns(UserWarning, match="left out"):
+        tables = audit.run(state).tables
+    assert list(tables["pairs"].alignment.isna()) == [True, False]
+    assert tables["notes"].text.str.contains("16,385").any()
 
 
 def test_p_values_are_uniform_for_independent_layers_with_correlated_rows(monkeypatch):

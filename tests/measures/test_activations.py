@@ -46,7 +46,7 @@ def test_an_mlp_defaults_to_its_activations(digits):
         each = [measure(net, x, layers=[f"activations.{k}"]) for k in range(2)]
         assert measure(net, x) == pytest.approx(np.mean(each), nan_ok=False)
         with pytest.raises(ValueError, match="Pass layers="):
-            measure(RELU, x)
+            measure(nn.Sequential(nn.Tanh()), x)
 
 
 def test_a_silent_layer_has_no_value():

@@ -5,6 +5,7 @@ import torchvision
 
 from xlc_helpers import features
 from xlc_helpers.models import cnn, cnn_small
+from xlc_helpers.models.loading import architectures
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def test_a_torchvision_file_gives_torchvisions_outputs(resnet):
 def test_vgg19_takes_torchvisions_layout_and_is_tapped_after_each_block():
     with torch.device("meta"):
         model, peer = timm.create_model("vgg19"), torchvision.models.vgg19()
-    state = cnn._from_torchvision_vgg(peer.state_dict(), model.state_dict())
+    state = architectures._as_timm_vgg(peer.state_dict(), model)
     assert {k: v.shape for k, v in state.items()} == {
         k: v.shape for k, v in model.state_dict().items()
     }

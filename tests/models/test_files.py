@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.utils import prune
 
 from xlc_helpers import correlation, models
-from xlc_helpers.models.files import require_no_nan
+from xlc_helpers.models.loading.state_dicts import require_no_nan
 
 
 @pytest.fixture

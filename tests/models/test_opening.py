@@ -7,9 +7,9 @@ import torch
 import torchvision
 
 from xlc_helpers import models
-from xlc_helpers.models import hubs
+from xlc_helpers.models import open_model
 from xlc_helpers.models.layers import find_layout
-from xlc_helpers.models.opening import open_model
+from xlc_helpers.models.loading import hubs
 
 OWN = """
 from torch import nn
@@ -95,7 +95,7 @@ def test_a_sharded_repository_on_the_hub(own_code, tmp_path, monkeypatch):
     steps = opened("hf-hub:some/model", "own_architecture:net").preprocessing
     assert (steps.size, steps.std, steps.squash) == (8, (0.25,), True)
     (tmp_path / "part2.safetensors").unlink()
-    with pytest.raises(ValueError, match=r"Could not get.*hf-hub:some/model"):
+    with pytest.raises(ValueError, match=r"1 are missing: part2.safetensors"):
         opened("hf-hub:some/model")
 
 

@@ -143,17 +143,24 @@ def test_every_damaged_or_newer_record_is_named(tmp_path):
     assert all(str(tmp_path / name / "record.json") in str(error.value) for name in broken)
 
 
-def test_a_failed_write_leaves_no_record_and_the_run_resumes(tmp_path, monkeypatch):
+# Two epochs each write the history and a checkpoint. The weights and the record follow.
+@pytest.mark.parametrize(
+    ("write", "file", "writes"),
+    [(3, "history", 7), (4, "checkpoint", 8), (5, "weights", 7), (6, "record", 8)],
+)
+def test_a_failed_write_leaves_no_record_and_the_run_resumes(
+    tmp_path, monkeypatch, write, file, writes
+):
     expected, real, calls = run(tmp_path / "unbroken"), os.fsync, []
 
     def full_disk(descriptor):
         calls.append(descriptor)
-        if len(calls) == 4:  # Two checkpoints, the weights, and then the record.
+        if len(calls) == write:
             raise OSError(28, "No space left on device")
         real(descriptor)
 
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match=r"record\.json: No space left"):
+    with pytest.raises(OSError, match=rf"{file}[.a-z]*: No space left"):
         run(tmp_path / "out")
     assert runs.load(tmp_path / "out").empty and not list(tmp_path.rglob("*.partial"))
-    assert run(tmp_path / "out").tables == expected.tables and len(calls) == 6
+    assert run(tmp_path / "out").tables == expected.tables and len(calls) == writes

@@ -40,7 +40,8 @@ def test_row_space_kernel_is_the_general_loop(activation, depth, loss):
     options = {"eps": 0.3, "steps": 12, "restarts": 2, "loss": loss}
     fast, general = (robustness.pgd(net, x, y, kernel=kernel, **options) for kernel in KERNELS)
     assert length(general - x).min() > 0.05
-    torch.testing.assert_close(fast, general, atol=1e-9, rtol=0)
+    # A saturated softmax loses half of float64's digits in the gradient's 1 - p.
+    torch.testing.assert_close(fast, general, atol=1e-8, rtol=0)
 
 
 def test_kernels_agree_in_float32_at_sizes_that_use_the_fast_product():

@@ -65,7 +65,7 @@ def test_a_new_measure_trains_nothing(tmp_path, monkeypatch):
     [
         ({"measure": "math:sqrt"}, r"\(model, initial, x, y\)"),
         ({"measure": "sqrt"}, "module:callable"),
-        ({"model": "math:sqrt"}, "MLPs only"),
+        ({"model": "small_cnn", "width": 8}, "width would have no effect"),
         ({"depth": 1}, "depth"),
         ({"select_after": 3}, "no effect"),
     ],

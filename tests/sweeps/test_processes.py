@@ -142,7 +142,7 @@ def relu(z):
 
 
 def test_training_survives_ctrl_c_a_kill_and_a_failed_write(bench, monkeypatch):
-    from xlc_helpers.models.saving import read_header
+    from xlc_helpers.models import read_tensors
     from xlc_helpers.runs import train
 
     settings = {
@@ -158,7 +158,7 @@ def test_training_survives_ctrl_c_a_kill_and_a_failed_write(bench, monkeypatch):
 
     def epochs_saved():
         (path,) = Path("runs").glob("train-*/checkpoint.safetensors")
-        return len(read_header(path, 1)["progress"]["history"]) - 1
+        return read_tensors(path, 2, "")[1]["history"]["rows"] - 1
 
     saved = 0
     for fault, status, message in [

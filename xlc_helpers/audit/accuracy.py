@@ -5,9 +5,9 @@ import torch
 
 from xlc_helpers._statistics import difference, proportion
 from xlc_helpers.audit.budget import Budget
+from xlc_helpers.audit.classifier import Subject
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.samples import Split
-from xlc_helpers.audit.subject import Subject
 from xlc_helpers.robustness import WorstCaseSearch, all_logits, margin_losses
 
 # Beyond this, a 95% interval is already narrower than 2.3 points either way.

@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,17 +11,19 @@ import pandas as pd
 import torch
 
 from xlc_helpers import records
-from xlc_helpers._device import resolve
+from xlc_helpers._device import resolve, seeded
 from xlc_helpers._statistics import LEVEL
+from xlc_helpers._warnings import collecting
 from xlc_helpers.audit import accuracy, notes
 from xlc_helpers.audit.budget import Budget
-from xlc_helpers.audit.features import Tap, choose_taps, feature_table
+from xlc_helpers.audit.classifier import Subject, join
+from xlc_helpers.audit.features import choose_taps, feature_table
 from xlc_helpers.audit.jacobian import jacobian_table
 from xlc_helpers.audit.options import NEED_DATA, AuditOptions
 from xlc_helpers.audit.report import Report
 from xlc_helpers.audit.samples import Data, DataSource
-from xlc_helpers.audit.subject import Subject, join
 from xlc_helpers.audit.weights import weight_tables
+from xlc_helpers.features import Tap
 from xlc_helpers.models import Layout, Opened, Source, find_layout, open_model
 
 Names = str | Sequence[str] | None
@@ -90,11 +91,13 @@ class Audit:
             raise ValueError("names must give each model a name of its own.")
         self.options, self.device = options, resolve(device)
         self.data = None if data is None else Data(data)
-        opened = [open_model(m, a, self._sizes) for m, a in zip(models, archs, strict=True)]
+        opened, warned = zip(*map(self._open, models, archs), strict=True)
         if arch is not None and not any(each.used_arch for each in opened):
             raise ValueError(f"{opened[0].name} brings its own architecture, so leave arch out.")
         labels = labels if names is not None else _distinct(models, opened)
-        self.cases = [self._case(*each) for each in zip(labels, models, opened, strict=True)]
+        self.cases = [
+            self._case(*each) for each in zip(labels, models, opened, warned, strict=True)
+        ]
 
     def measure(self, progress: bool) -> Report:
         budget, found = Budget(60 * self.options.minutes), []
@@ -104,7 +107,12 @@ class Audit:
                 if progress:
                     print(f"{name}: {stage}", flush=True)
 
-            found.append(self._measure(case, budget.share(1 / (len(self.cases) - k)), say))
+            with collecting() as warned:
+                tables, remarks = self._measure(case, budget.share(1 / (len(self.cases) - k)), say)
+            noted = {text for _, text in remarks}
+            texts = dict.fromkeys(case.warned + warned)
+            remarks += [(notes.WARNING, text) for text in texts if text not in noted]
+            found.append(tables | {"notes": pd.DataFrame(remarks, columns=["kind", "text"])})
         tables = {}
         for table in dict.fromkeys(name for each in found for name in each):
             parts = {c.name: t[table] for c, t in zip(self.cases, found, strict=True) if table in t}
@@ -117,46 +125,42 @@ class Audit:
         subject = self.cases[0].subject
         return "cpu" if subject is None else str(subject.device)
 
-    def _sizes(self) -> tuple[tuple[int, ...], int]:
+    def _sizes(self) -> tuple[tuple[int, ...], int] | None:
         if self.data is None:
-            raise ValueError(
-                "The architecture's callable takes arguments. It must take none or, when data is "
-                "given, (shape, n_classes)."
-            )
+            return None
         shape, size = self.data.shape, self.options.size
         return (shape[0], size, size) if size else shape, len(self.data.classes)
 
-    def _case(self, name: Any, given: Source, opened: Opened) -> _Case:
+    def _open(self, model: Source, arch: str | None) -> tuple[Opened, list[str]]:
+        with collecting() as warned:
+            return open_model(model, arch, self._sizes), warned
+
+    def _case(self, name: Any, given: Source, opened: Opened, earlier: list[str]) -> _Case:
         subject, example, taps = None, None, []
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
+        with collecting() as warned:
             if self.data is not None:
                 if opened.module is not None and opened.module is not given:
                     opened.module.to(self.device).requires_grad_(False)
                 subject = join(opened, self.data, self.options)
                 taps, example = choose_taps(subject, self.options), subject.example()
-        try:
-            layout = find_layout(opened.source, example)
-            layout.require_pairs()
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from error
-        warned = [str(each.message) for each in caught if each.category is UserWarning]
-        return _Case(name, opened, layout, subject, taps, list(dict.fromkeys(warned)))
+            try:
+                layout = find_layout(opened, example)
+                layout.require_pairs()
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from error
+        return _Case(name, opened, layout, subject, taps, earlier + warned)
 
     def _measure(
         self, case: _Case, budget: Budget, say: Callable[[str], None]
-    ) -> dict[str, pd.DataFrame]:
+    ) -> tuple[dict[str, pd.DataFrame], list[notes.Note]]:
         started, options, subject = time.monotonic(), self.options, case.subject
         say("weights")
         tables = weight_tables(case.layout, case.name, options.seed)
-        remarks = notes.on_layout(case.layout, case.opened) + [
-            (notes.WARNING, w) for w in case.warned
-        ]
+        remarks = notes.on_layout(case.layout, case.opened)
         summary = _weight_summary(case, tables["pairs"])
         if subject is not None and self.data is not None:
             # A model's own random layers must not move the reader's random stream.
-            with torch.random.fork_rng([]), torch.inference_mode(False):
-                torch.default_generator.manual_seed(options.seed)
+            with seeded(options.seed, subject.device), torch.inference_mode(False):
                 say("risks")
                 tables["risks"] = accuracy.risk_table(subject, options, budget.share(0.2))
                 if case.taps:
@@ -180,8 +184,7 @@ class Audit:
                 "preprocessing": subject.preprocessing,
             }
         summary["audit_seconds"] = round(time.monotonic() - started, 1)
-        tables["notes"] = pd.DataFrame(remarks, columns=["kind", "text"])
-        return {"models": pd.DataFrame([summary])} | tables
+        return {"models": pd.DataFrame([summary])} | tables, remarks
 
 
 def _weight_summary(case: _Case, pairs: pd.DataFrame) -> dict[str, Any]:

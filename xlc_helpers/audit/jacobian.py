@@ -6,8 +6,8 @@ import torch
 from xlc_helpers import robustness
 from xlc_helpers.audit.accuracy import capped
 from xlc_helpers.audit.budget import Budget
+from xlc_helpers.audit.classifier import Subject
 from xlc_helpers.audit.options import AuditOptions
-from xlc_helpers.audit.subject import Subject
 
 MOST = 1000
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from xlc_helpers.audit.classifier import Subject
 from xlc_helpers.audit.samples import Data
-from xlc_helpers.audit.subject import Subject
-from xlc_helpers.models import Layout, Opened, Preprocessing
+from xlc_helpers.models import Layout, Opened
 
 NOTE, WARNING, MASKING = "note", "warning", "masked gradients"
 Note = tuple[str, str]
@@ -34,7 +34,7 @@ def no_jacobian(error: RuntimeError) -> Note:
 
 def on_data(subject: Subject, data: Data, tables: dict[str, pd.DataFrame]) -> list[Note]:
     found, classes = [], len(data.classes)
-    if subject.model.steps.origin == Preprocessing().origin:
+    if not subject.model.steps.known:
         found.append((NOTE, _NO_CONFIGURATION))
     if subject.by_wordnet:
         text = (

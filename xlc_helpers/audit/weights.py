@@ -1,6 +1,7 @@
 """What the weights alone say."""
 
 import math
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -53,8 +54,9 @@ def _constant(pair: Pair, error: ValueError) -> str:
 def _alignments(pairs: list[Pair], seed: int) -> list[Any]:
     try:
         return list(alignment_tests(pairs, seed=seed))
-    except ValueError:
-        # One dead layer spoils its whole chain. The other pairs still have values of their own.
+    except ValueError as error:
+        # One dead or huge layer spoils its chain. The other pairs still have values of their own.
         if len(pairs) == 1:
+            warnings.warn(f"One pair's alignment is left out. {error}", stacklevel=2)
             return [(math.nan,) * 3]
         return [_alignments([pair], seed)[0] for pair in pairs]

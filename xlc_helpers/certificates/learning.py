@@ -1,13 +1,14 @@
 """Learning a prior's mean, and a posterior that makes the certificate small."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from xlc_helpers import theory
+from xlc_helpers import training
 from xlc_helpers._device import generator
 from xlc_helpers._matmul import linear
 from xlc_helpers.certificates.bound import errors, streams
@@ -17,34 +18,31 @@ from xlc_helpers.models import MLP
 BATCH = 250
 # The largest random turn in radians, change of scale, and shift as a share of half the side.
 _TURN, _ZOOM, _SHIFT = 0.2, 0.1, 0.14
-_SHARPNESS = 5.0
+_SHARPNESS, _NEWTON_STEPS = 5.0, 6
 
 
-def descend(
-    parameters: Iterable[Tensor],
+def _train(
+    module: nn.Module,
     loss: Callable[[Tensor], Tensor],
-    *,
-    n: int,
+    y: Tensor,
     epochs: int,
     lr: float,
     random: torch.Generator,
+    label: str | None,
 ) -> None:
     """Adam with a cosine decay to zero, on ``loss`` of a batch's indices."""
-    optimiser = torch.optim.Adam(parameters, lr=lr, fused=True)
-    steps, step = epochs * math.ceil(n / BATCH), 0
-    for epoch in range(epochs):
-        for batch in torch.randperm(n, generator=random).split(BATCH):
-            optimiser.param_groups[0]["lr"] = lr * (1 + math.cos(math.pi * step / steps)) / 2
-            optimiser.zero_grad()
-            with torch.enable_grad():
-                value = loss(batch)
-            value.backward()
-            optimiser.step()
-            step += 1
-        if not value.isfinite():
-            raise FloatingPointError(
-                f"Training diverged in epoch {epoch + 1}. Try a smaller step than {lr:g}."
-            )
+    optimiser, count = (
+        training.optimiser_for("adam", module.parameters(), lr),
+        math.ceil(len(y) / BATCH),
+    )
+    schedule = training.cosine(lr, epochs * count)
+
+    def epoch(number: int) -> Tensor:
+        batches = torch.randperm(len(y), generator=random).to(y.device).split(BATCH)
+        losses = ((loss(batch), 1 / count) for batch in batches)
+        return training.descend(optimiser, losses, schedule, (number - 1) * count)
+
+    training.repeat(epoch, epochs, lr=lr, progress=label is not None, label=label)
 
 
 def distort(images: Tensor, random: torch.Generator) -> Tensor:
@@ -57,7 +55,15 @@ def distort(images: Tensor, random: torch.Generator) -> Tensor:
 
 
 def learn_prior(
-    model: MLP, x: Tensor, y: Tensor, *, epochs: int, lr: float, augment: bool, seed: int
+    model: MLP,
+    x: Tensor,
+    y: Tensor,
+    *,
+    epochs: int,
+    lr: float,
+    augment: bool,
+    seed: int,
+    label: str | None = None,
 ) -> None:
     """Fit a ReLU ``model`` in place, by cross entropy. Its weights become the prior's mean."""
     random = generator(seed, 3)
@@ -68,37 +74,50 @@ def learn_prior(
             z = linear(z.relu() if layer else z, weight)
         return functional.cross_entropy(z, y[batch])
 
-    descend(model.parameters(), loss, n=len(y), epochs=epochs, lr=lr, random=random)
+    _train(model, loss, y, epochs, lr, random, label)
 
 
-def kl_price(risk: float, kl: float, n: int) -> float:
+def kl_price(risk: Tensor, kl: Tensor, n: int) -> Tensor:
     """The empirical risk that costs the certificate as much as one more nat of KL.
 
-    Differentiating ``kl(q, p) = budget`` at fixed p gives ``1 / (n (logit p - logit q))``.
+    Differentiating ``kl(q, p) = budget`` at fixed p gives ``1 / (n u)``, for ``u = logit p -
+    logit q``. In u the left side is convex, so Newton's method finds it, with no read from a GPU.
     """
-    q = min(max(risk, 1 / (n + 2)), 1 - 1 / (n + 2))
-    p = min(theory.inverted_kl_bound(q, kl, n=n, delta=0.025), 1 - 1e-12)
-    return 1 / (n * (math.log(p / (1 - p)) - math.log(q / (1 - q))))
+    q = risk.clamp(1 / (n + 2), 1 - 1 / (n + 2))
+    budget = (kl + math.log(2 * math.sqrt(n) / 0.025)) / n
+    odds, u = q.logit(), (2 * budget / (q * (1 - q))).sqrt()
+    offset = (-q).log1p() - budget
+    for _ in range(_NEWTON_STEPS):
+        u = u - (offset - functional.logsigmoid(-odds - u) - q * u) / ((odds + u).sigmoid() - q)
+    return 1 / (n * u.minimum(math.log(1e12) - odds))
 
 
 def learn_posterior(
-    network: StochasticMLP, x: Tensor, y: Tensor, *, epochs: int, lr: float, seed: int
+    network: StochasticMLP,
+    x: Tensor,
+    y: Tensor,
+    *,
+    epochs: int,
+    lr: float,
+    seed: int,
+    label: str | None = None,
 ) -> None:
     """Train the parameters of ``network`` that are not frozen, in place.
 
     The loss is the certificate to first order: the chance that the softmax gives the wrong
     class, which stands in for the 0-1 loss, plus the KL at its current price. The logits are
     first brought to a fixed spread: the 0-1 loss ignores their scale, so no KL should go on it.
+    A ``label`` shows progress under that name.
     """
-    noise, running = streams(seed, 4), []
+    noise = streams(seed, 4)
+    recent: deque[Tensor] = deque(maxlen=40)
 
     def loss(batch: Tensor) -> Tensor:
         logits, kl = network(x[batch], noise), network.kl()
-        running.append(float(errors(logits.detach(), y[batch]).float().mean()))
-        price = kl_price(sum(running[-40:]) / len(running[-40:]), float(kl.detach()), len(y))
+        recent.append(errors(logits.detach(), y[batch]).float().mean())
+        price = kl_price(torch.stack([*recent]).double().mean(), kl.detach(), len(y))
         spread = logits.var(-1).mean().clamp_min(1e-30).sqrt()
         chances = (_SHARPNESS * logits[0] / spread).softmax(1)
         return 1 - chances.gather(1, y[batch, None]).mean() + price * kl
 
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    descend(trained, loss, n=len(y), epochs=epochs, lr=lr, random=generator(seed, 5))
+    _train(network, loss, y, epochs, lr, generator(seed, 5), label)

@@ -29,6 +29,8 @@ def output_change(model: MLP) -> Callable[[float], float]:
     """
     if others := [type(a).__name__ for a in model.activations if type(a) not in SLOPES]:
         raise ValueError(f"The margin bound needs a built-in activation, not {others[0]}.")
+    if model.bias:
+        raise ValueError("The margin bound is for the paper's network, which has no biases.")
     corners = model.standardise(torch.arange(2.0)[:, None].expand(2, model.widths[0]).to(model.std))
     radius = float(corners.abs().amax(0).double().norm())
     norms = [float(torch.linalg.matrix_norm(w.detach().double(), 2)) for w in model.weights]

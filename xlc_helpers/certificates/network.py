@@ -7,15 +7,14 @@ from itertools import pairwise
 from typing import Self
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from xlc_helpers._checks import require_non_negative
-from xlc_helpers._files import write_bytes
 from xlc_helpers._matmul import linear
 from xlc_helpers.certificates.coupling import Coupling
+from xlc_helpers.models import read_tensors, write_tensors
 
+FORMAT = 1
 Streams = tuple[torch.Generator, torch.Generator]
 
 
@@ -101,21 +100,20 @@ class StochasticMLP(nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior and the posterior to a safetensors file."""
-        state = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
-        state["prior_scale"] = torch.tensor(self.prior_scale, dtype=torch.float64)
-        write_bytes(path, save(state))
+        scale = torch.tensor(self.prior_scale, dtype=torch.float64)
+        write_tensors(path, {**self.state_dict(), "prior_scale": scale}, {"format": FORMAT})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file that ``save`` wrote, such as a certify run's ``posterior.safetensors``."""
         try:
-            state = load_file(path)
+            state, _ = read_tensors(path, FORMAT, "Repeat the run.")
             means = [state[f"prior_means.{layer}"] for layer in range(len(state["spreads"]))]
             network = cls(means, float(state.pop("prior_scale")))
             if "coupling.strength" in state:
                 network.coupling = Coupling(network.widths, state["coupling.strength"].shape[1])
             network.load_state_dict(state)
-        except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+        except (OSError, KeyError, RuntimeError) as error:
             raise ValueError(
                 f"{path} does not hold a saved StochasticMLP ({error!r}). Repeat the run."
             ) from error

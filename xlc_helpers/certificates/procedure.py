@@ -1,8 +1,11 @@
 """The whole procedure: split the data, learn priors and posteriors, and certify the best."""
 
 import copy
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pandas as pd
@@ -18,7 +21,8 @@ from xlc_helpers.certificates.bound import Certificate, certify, check_examples
 from xlc_helpers.certificates.coupling import Coupling
 from xlc_helpers.certificates.learning import learn_posterior, learn_prior
 from xlc_helpers.certificates.network import StochasticMLP
-from xlc_helpers.models import MLP
+from xlc_helpers.models import MLP, fingerprint
+from xlc_helpers.training import Stages
 
 
 class Plan(Options):
@@ -84,12 +88,24 @@ class _Candidate:
     certificate: Certificate
 
 
-def search(x: Tensor, y: Tensor, n_classes: int, *, device: str = "auto", **options: Any) -> Search:
+def search(
+    x: Tensor,
+    y: Tensor,
+    n_classes: int,
+    *,
+    device: str = "auto",
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Search:
     """Train a stochastic ReLU network on ``(x, y)``, and certify its 0-1 risk.
 
     A random share of the examples trains the prior's mean. The others train the posteriors and
     enter the bound. Every prior and posterior tried is paid for in ``delta``. ``options`` are the
     parameters of the certify notebook, such as ``depth``, ``prior_scales`` and ``ranks``.
+
+    ``checkpoint`` names a folder that keeps the prior and each finished candidate. The same call
+    resumes from it, to the same numbers as an unbroken search.
     """
     plan, where = Plan(**options), resolve(device)
     require_int("n_classes", n_classes, 2)
@@ -103,12 +119,22 @@ def search(x: Tensor, y: Tensor, n_classes: int, *, device: str = "auto", **opti
 
     order = torch.randperm(len(y), generator=generator(plan.split_seed, 6)).to(y.device)
     first, rest = order.tensor_split([int(plan.prior_fraction * len(y))])
-    if len(first):
+    owner = {"plan": plan.model_dump(mode="json", exclude_defaults=True), "classes": int(n_classes)}
+    if checkpoint is not None:
+        owner["data"] = fingerprint({"x": x, "y": y})
+    stages = Stages(None if checkpoint is None else Path(checkpoint), owner)
+
+    def prior() -> tuple[dict[str, Tensor], None]:
         learn_prior(
             model, x[first].to(where, torch.float32), y[first].to(where),
             epochs=plan.prior_epochs, lr=plan.prior_lr, augment=plan.augment, seed=plan.seed,
+            label="Prior" if progress else None,
         )  # fmt: skip
-    stage = _Stage(plan, x[rest].to(where, torch.float32), y[rest].to(where))
+        return model.state_dict(), None
+
+    if len(first):
+        model.load_state_dict(stages.once("prior", prior)[0])
+    stage = _Stage(plan, x[rest].to(where, torch.float32), y[rest].to(where), stages, progress)
     tried = [each for scale in plan.prior_scales for each in stage.independent(model, scale)]
     base = _best(tried)
     tried += stage.correlated(base)
@@ -124,16 +150,14 @@ class _Stage:
     plan: Plan
     x: Tensor
     y: Tensor
+    stages: Stages
+    progress: bool
 
     def independent(self, model: MLP, scale: float) -> Iterator[_Candidate]:
-        plan, prior = self.plan, StochasticMLP(model.weights, scale)
-        yield self._certified(prior, posterior="prior", prior_scale=scale)
-        network = copy.deepcopy(prior)
-        learn_posterior(
-            network, self.x, self.y,
-            epochs=plan.posterior_epochs, lr=plan.posterior_lr, seed=plan.seed,
-        )  # fmt: skip
-        yield self._certified(network, posterior="independent", prior_scale=scale)
+        plan, make = self.plan, partial(StochasticMLP, model.weights, scale)
+        yield self._certified(make, None, posterior="prior", prior_scale=scale)
+        training = (plan.posterior_epochs, plan.posterior_lr)
+        yield self._certified(make, training, posterior="independent", prior_scale=scale)
 
     def correlated(self, base: _Candidate) -> Iterator[_Candidate]:
         """Means and variances stay those of ``base``, so any change is the coupling's."""
@@ -144,24 +168,41 @@ class _Stage:
             network.coupling = coupling.to(self.x.device)
             return network
 
-        for fraction in plan.tau_fractions:
-            network = coupled(Coupling.all_ones(widths, fraction * theory.max_common_tau(widths)))
+        for share in plan.tau_fractions:
+            make = partial(
+                coupled, Coupling.all_ones(widths, share * theory.max_common_tau(widths))
+            )
             yield self._certified(
-                network, posterior="all_ones", prior_scale=scale, tau_fraction=fraction
+                make, None, posterior="all_ones", prior_scale=scale, tau_fraction=share
             )
         for rank in plan.ranks:
-            network = coupled(Coupling(widths, rank, seed=plan.seed))
-            learn_posterior(
-                network, self.x, self.y,
-                epochs=plan.coupling_epochs, lr=plan.coupling_lr, seed=plan.seed,
-            )  # fmt: skip
-            yield self._certified(network, posterior="low_rank", prior_scale=scale, rank=rank)
+            make = partial(coupled, Coupling(widths, rank, seed=plan.seed))
+            training = (plan.coupling_epochs, plan.coupling_lr)
+            yield self._certified(
+                make, training, posterior="low_rank", prior_scale=scale, rank=rank
+            )
 
-    def _certified(self, network: StochasticMLP, **labels: Any) -> _Candidate:
-        # One seed for all, so that differences are precise. A union bound allows the dependence.
-        names = ("passes", "delta", "monte_carlo_delta", "priors", "posteriors", "seed")
-        options = {name: getattr(self.plan, name) for name in names}
-        return _Candidate(labels, network, certify(network, self.x, self.y, **options))
+    def _certified(
+        self, make: Callable[[], StochasticMLP], training: tuple[int, float] | None, **labels: Any
+    ) -> _Candidate:
+        """Make a posterior, train it for so many epochs at that rate, and certify it."""
+        network, name = make(), "-".join(map(str, labels.values()))
+
+        def work() -> tuple[dict[str, Tensor], dict[str, Any]]:
+            if training is not None:
+                learn_posterior(
+                    network, self.x, self.y, epochs=training[0], lr=training[1],
+                    seed=self.plan.seed, label=name if self.progress else None,
+                )  # fmt: skip
+            # One seed for all, so that differences are precise. A union bound allows that.
+            names = {"passes", "delta", "monte_carlo_delta", "priors", "posteriors", "seed"}
+            found = certify(network, self.x, self.y, **{k: getattr(self.plan, k) for k in names})
+            return network.state_dict() if training else {}, asdict(found)
+
+        state, found = self.stages.once(name, work)
+        network.load_state_dict(state, strict=bool(training))
+        certificate = Certificate(**found | {"pass_risks": tuple(found["pass_risks"])})
+        return _Candidate(labels, network, certificate)
 
 
 def _best(candidates: list[_Candidate]) -> _Candidate:

@@ -1,6 +1,6 @@
 """Dependence between the weights of consecutive layers."""
 
-from xlc_helpers.correlation.alignment_table import alignment, alignment_tests
+from xlc_helpers.correlation.alignment_table import alignment, alignment_tests, require_comparable
 from xlc_helpers.correlation.null import null_sd, tau_test
 from xlc_helpers.correlation.paths import as_blocks, chains
 from xlc_helpers.correlation.penalty import centred_taus, tau_penalty

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from xlc_helpers._checks import require_int
-from xlc_helpers.correlation.mantel import AlignmentTest, mantel_test
+from xlc_helpers.correlation.mantel import MAX_UNITS, AlignmentTest, mantel_test
 from xlc_helpers.correlation.paths import chain_units, chains
 from xlc_helpers.models import Pair, Source, layer_pairs
 
@@ -23,6 +23,8 @@ def alignment(model: Source, *, seed: int = 0) -> pd.DataFrame:
     The null pairs the two layers' units at random, and has mean zero. The two-sided p-value
     counts about 10,000 such pairings, and is not corrected for the number of pairs. Where either
     side's cosines are all equal, as with fewer than three live units, they are 0 and 1.
+
+    A pair may share at most 16,384 units, which take 4.3 GB.
     """
     pairs = layer_pairs(model)
     rows = [
@@ -35,9 +37,19 @@ def alignment(model: Source, *, seed: int = 0) -> pd.DataFrame:
 def alignment_tests(pairs: Sequence[Pair], *, seed: int = 0) -> list[AlignmentTest]:
     """The alignment, exact null standard deviation and p-value of each pair, in their order."""
     require_int("seed", seed, 0)
+    for pair in pairs:
+        require_comparable(pair.layer, len(pair.w_prev))
     tests = {
         id(units.pair): mantel_test(units.incoming.numpy(), units.outgoing.numpy(), seed)
         for chain in chains(pairs)
         for units in chain_units(chain)
     }
     return [tests[id(pair)] for pair in pairs]
+
+
+def require_comparable(layer: str, units: int) -> None:
+    if units > MAX_UNITS:
+        raise ValueError(
+            f"Alignment compares every two units of a layer, so it takes at most {MAX_UNITS:,}, "
+            f"and {layer} has {units:,}."
+        )

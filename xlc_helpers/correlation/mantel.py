@@ -9,6 +9,8 @@ from scipy import fft
 
 _PAIRINGS = 10_000
 _BATCH = 2**20  # Matrix entries shuffled at a time.
+# Two matrices of cosines take 16 bytes for each pair of units: 4.3 GB at this many.
+MAX_UNITS = 2**14
 # Cosines that vary by less than this differ only by the rounding of float32 weights.
 _FLAT = 1e-6
 
@@ -67,17 +69,23 @@ def shuffled(a: np.ndarray, b: np.ndarray, seed: int) -> np.ndarray:
     orders = np.random.default_rng(seed).permuted(
         np.tile(np.arange(n), (-(-_PAIRINGS // n), 1)), axis=1
     )
-    # By symmetry each diagonal stands for two, except the middle one when n is even.
-    copies = np.where(2 * np.arange(1, n // 2 + 1) == n, 1, 2)[:, None]
-    fixed = copies * _diagonal_spectra(a, np.arange(n)[None])[0].conj()
-    batches = np.array_split(orders, min(len(orders), -(-orders.size * n // _BATCH)))
-    spectra = [np.einsum("sdf,df->sf", _diagonal_spectra(b, each), fixed) for each in batches]
-    return fft.irfft(np.concatenate(spectra), n).ravel()
+    spectra = np.zeros((len(orders), n // 2 + 1), complex)
+    step = max(1, _BATCH // n)
+    for first in range(1, n // 2 + 1, step):
+        offsets = slice(first, min(first + step, n // 2 + 1))
+        # By symmetry each diagonal stands for two, except the middle one when n is even.
+        copies = np.where(2 * np.arange(n)[offsets] == n, 1, 2)[:, None]
+        fixed = copies * _diagonal_spectra(a, np.arange(n)[None], offsets)[0].conj()
+        together = max(1, step // (2 * len(copies)))
+        for start in range(0, len(orders), together):
+            rows = slice(start, start + together)
+            moved = _diagonal_spectra(b, orders[rows], offsets)
+            spectra[rows] += np.einsum("sdf,df->sf", moved, fixed)
+    return fft.irfft(spectra, n).ravel()
 
 
-def _diagonal_spectra(matrix: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    n = len(matrix)
-    partners = sliding_window_view(np.tile(orders, 2), n, axis=1)[:, 1 : n // 2 + 1]
+def _diagonal_spectra(matrix: np.ndarray, orders: np.ndarray, offsets: slice) -> np.ndarray:
+    partners = sliding_window_view(np.tile(orders, 2), len(matrix), axis=1)[:, offsets]
     # Gathering with the partners last reads one row at a time, which keeps it in the cache.
     entries = matrix[orders[:, :, None], partners.transpose(0, 2, 1)]
     return fft.rfft(entries.transpose(0, 2, 1))

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
 from xlc_helpers.features.sampling import Sample, sample
+from xlc_helpers.models import attached, fingerprint
 
 
 def cached_sample(
@@ -29,11 +29,16 @@ def cached_sample(
     The hash sees the model's tensors and printed form, not the code of its ``forward``. Values
     come back memory-mapped. An entry that cannot be read is computed again.
     """
-    digest = hashlib.sha256(repr((repr(model), list(layers), max_samples, seed)).encode())
-    for tensor in (*model.parameters(), *model.buffers(), *images.split(256)):
-        digest.update(repr(tuple(tensor.shape)).encode())
-        digest.update(tensor.detach().to("cpu", torch.float32).contiguous().numpy().tobytes())
-    entry = folder / digest.hexdigest()[:20]
+    tensors = dict(model.named_parameters()) | dict(model.named_buffers()) | {"": images}
+    described = (
+        repr(model),
+        attached(model),
+        fingerprint(tensors),
+        list(layers),
+        max_samples,
+        seed,
+    )
+    entry = folder / hashlib.sha256(repr(described).encode()).hexdigest()[:20]
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(entry.with_suffix(".lock")):
         try:

@@ -1,7 +1,7 @@
 """Keep a fixed number of spatial positions from a stream of activations."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from xlc_helpers.features.taps import check_images, find_layers, forward
+from xlc_helpers.features.taps import Tap, check_images, find_layers, forward
+
+# From a layer's number of positions, and how many each image of a batch keeps, the ones kept.
+Draw = Callable[[int, NDArray[np.int64]], Tensor]
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,39 @@ def sample(
     the model first. Memory is one batch plus the result, however many images there are. The
     positions depend on the seed and the layer's name, not on the batch size or the other layers.
     """
-    modules = find_layers(model, layers)
+    taps = find_layers(model, layers)
     check_images(images, batch_size)
     if max_samples < 1:
         raise ValueError(f"max_samples must be at least 1; got {max_samples}.")
-    samplers = {name: _Sampler(name, len(images), max_samples, seed) for name in modules}
-    for batch in images.split(batch_size):
-        forward(model, batch, modules, lambda name, output: samplers[name].add(output))
-    return {name: Sample(sampler.values, sampler.groups) for name, sampler in samplers.items()}
+    draws = {tap: _own_stream(tap.name, seed) for tap in taps}
+    return sample_batches(model, images.split(batch_size), draws, len(images), max_samples)
+
+
+def _own_stream(name: str, seed: int) -> Draw:
+    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    return lambda positions, counts: torch.from_numpy(
+        np.concatenate([rng.choice(positions, k, replace=False) for k in counts])
+    )
+
+
+def sample_batches(
+    model: nn.Module,
+    batches: Iterable[Tensor],
+    draws: Mapping[Tap, Draw],
+    n_images: int,
+    max_samples: int,
+) -> dict[str, Sample]:
+    """``sample`` of ``n_images`` that arrive in batches. If fewer come, each has its share."""
+    samplers = {tap.name: _Sampler(tap.name, n_images, max_samples, draws[tap]) for tap in draws}
+    for batch in batches:
+        forward(model, batch, [*draws], lambda name, output: samplers[name].add(output))
+    return {name: sampler.result() for name, sampler in samplers.items()}
 
 
 class _Sampler:
-    def __init__(self, name: str, n_images: int, max_samples: int, seed: int) -> None:
+    def __init__(self, name: str, n_images: int, max_samples: int, draw: Draw) -> None:
         self.name, self.n_images, self.max_samples = name, n_images, max_samples
-        self.rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-        self.seen = 0
+        self.draw, self.seen = draw, 0
 
     def _allocate(self, channels: int, positions: int) -> None:
         n = min(self.max_samples, self.n_images * positions)
@@ -63,16 +84,19 @@ class _Sampler:
         # Column-major, because everything downstream reads a channel at a time.
         self.values = np.empty((n, channels), np.float32, order="F")
 
+    def result(self) -> Sample:
+        rows = self.starts[self.seen]
+        return Sample(self.values[:rows], self.groups[:rows])
+
     def add(self, output: Tensor) -> Tensor:
         output = output.flatten(2) if output.ndim > 2 else output[:, :, None]
         count, channels, positions = output.shape
         if self.seen == 0:
             self._allocate(channels, positions)
         starts = self.starts[self.seen : self.seen + count + 1]
-        where = [self.rng.choice(positions, k, replace=False) for k in np.diff(starts)]
         rows = slice(starts[0], starts[-1])
         image = torch.from_numpy(self.groups[rows] - self.seen)
-        chosen = output[image, :, torch.from_numpy(np.concatenate(where))].float().cpu()
+        chosen = output[image, :, self.draw(positions, np.diff(starts))].float().cpu()
         if not chosen.isfinite().all():
             channel = int((~chosen.isfinite()).any(0).nonzero()[0])
             raise ValueError(

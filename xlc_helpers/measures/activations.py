@@ -1,36 +1,40 @@
-"""Measures that need inputs as well as weights. None of them needs labels."""
+"""Measures that need inputs as well as weights. None of them needs labels.
+
+A model is a module that takes pixels, or anything that ``models.load`` takes.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from xlc_helpers import density, features, robustness
 from xlc_helpers.density import unit_basis
-from xlc_helpers.models import MLP
+from xlc_helpers.models import MLP, Source, as_module, default_taps
 
 DEGREES = 3
 MIN_ACTIVE = 50
 
 
-def jacobian_norm(model: nn.Module, x: Tensor) -> float:
+def jacobian_norm(model: Source, x: Tensor) -> float:
     """``sqrt(mean ||J(x)||_F^2)`` over the inputs ``x``, where J is the logits' Jacobian."""
-    return float(robustness.jacobian_norms(model, x, norm="frobenius").square().mean().sqrt())
+    norms = robustness.jacobian_norms(as_module(model), x, norm="frobenius")
+    return float(norms.square().mean().sqrt())
 
 
-def tail_parameter(model: nn.Module, x: Tensor, *, layers: Sequence[str] | None = None) -> float:
+def tail_parameter(model: Source, x: Tensor, *, layers: Sequence[str] | None = None) -> float:
     """The features' Weibull tail parameter, ``theta = 1 / shape``, averaged over layers.
 
     Each unit's positive values are divided by their mean, so its scale does not matter. A layer's
     units are then pooled, and ``density.tail_parameter`` fits the largest tenth. Units with fewer
     than 50 positive values are left out, and a layer with none left gives NaN. ``layers`` names
-    modules, and for an MLP it defaults to every activation.
+    modules, and defaults to ``models.default_taps``.
     """
     return float(np.mean([layer_tail(values) for values in activations(model, x, layers)]))
 
 
 def feature_dependence(
-    model: nn.Module, x: Tensor, *, layers: Sequence[str] | None = None, seed: int = 0
+    model: Source, x: Tensor, *, layers: Sequence[str] | None = None, seed: int = 0
 ) -> float:
     """How far the copula of two units is from independence, averaged over pairs and layers.
 
@@ -43,15 +47,10 @@ def feature_dependence(
     return float(np.mean(found))
 
 
-def activations(model: nn.Module, x: Tensor, layers: Sequence[str] | None) -> list[np.ndarray]:
+def activations(model: Source, x: Tensor, layers: Sequence[str] | None) -> list[np.ndarray]:
     """For each layer, a row for each input. A convolution gives one random position of each."""
-    if layers is None:
-        if not isinstance(model, MLP) or model.depth < 2:
-            raise ValueError(
-                "Only an MLP with a hidden layer has default layers. Pass layers=, with names "
-                "from model.named_modules()."
-            )
-        layers = [f"activations.{k}" for k in range(model.depth - 1)]
+    model = as_module(model)
+    layers = default_taps(model) if layers is None else layers
     size = 512 if isinstance(model, MLP) else 16
     samples = features.sample(model, x, layers, max_samples=max(1, len(x)), batch_size=size)
     return [sample.values.astype(np.float64) for sample in samples.values()]

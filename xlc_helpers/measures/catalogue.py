@@ -1,53 +1,70 @@
-"""Every measure of Chapter 17 for one trained MLP, under the names that records use."""
+"""Every measure of Chapter 17 for one trained network, under the names that records use."""
 
+import math
+import warnings
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
+from torch import Tensor, nn
 
 from xlc_helpers import correlation
 from xlc_helpers.correlation import balanced, centred_taus, mean_tau
 from xlc_helpers.measures import activations, weights
 from xlc_helpers.measures.names import VARIANTS
-from xlc_helpers.models import MLP
+from xlc_helpers.models import MLP, default_taps, find_layout
 
 JACOBIAN_INPUTS = 200
 
 
-def measure_all(model: MLP, initial: MLP, x: Tensor) -> tuple[dict[str, float], pd.DataFrame]:
-    """The scalar measures, and a table with a row for each hidden layer. ``x`` is training data."""
-    matrices = [weight.detach().cpu() for weight in model.weights]
-    even, hidden = balanced(matrices), activations.activations(model, x, None)
-    aligned = correlation.alignment(model)
-    within = [weights.layer_correlation(matrix) for matrix in matrices]
-    layered = {
-        "tau": [correlation.tau_hat(*pair) for pair in pairwise(matrices)],
+def measure_all(
+    model: nn.Module, initial: nn.Module, x: Tensor
+) -> tuple[dict[str, float], dict[str, pd.DataFrame]]:
+    """The scalar measures, NaN where one does not apply, and their tables. ``x`` is training data.
+
+    ``layers`` has a row for each pair of layers. In an MLP that is a hidden layer, and the row
+    describes its features too. Another network's features have the table ``taps``.
+    """
+    layout, aligned = find_layout(model), correlation.alignment(model)
+    try:
+        taps, hidden = default_taps(model), activations.activations(model, x, None)
+    except ValueError as error:  # A network may have no ReLU module, or use one many times.
+        warnings.warn(f"The measures of features are left out. {error}", stacklevel=2)
+        taps, hidden = [], []
+    within = {name: weights.layer_correlation(each) for name, each in layout.weights.items()}
+    by_pair = {
+        "tau": [correlation.tau_hat(pair.w_prev, pair.w_next) for pair in layout.pairs],
         "alignment": list(aligned.alignment),
-        "balanced_rv": [excess_rv(*pair) for pair in pairwise(even)],
-        "weight_correlation": within,
+        "balanced_rv": [math.nan] * len(layout.pairs),
+        "weight_correlation": [within[pair.layer] for pair in layout.pairs],
+    }
+    by_tap = {
         "tail": [activations.layer_tail(values) for values in hidden],
         "dependence": [activations.layer_dependence(values) for values in hidden],
     }
-    found = {
-        variant: float(value)
-        for name, values in layered.items()
-        for variant, value in zip(
-            VARIANTS[name], (np.mean(values), values[0], values[-1]), strict=True
-        )
-    }
-    found |= {
+    whole = {
         "log_spectral_norm": weights.log_spectral_norm(model),
-        "log_path_norm": weights.log_path_norm(model),
+        "log_path_norm": weights.log_path_norm(model) if weights.is_chain(layout) else math.nan,
         "distance_from_init": weights.distance_from_init(model, initial),
         "jacobian_norm": activations.jacobian_norm(model, x[:: -(-len(x) // JACOBIAN_INPUTS)]),
-        "tau_centred": float(centred_taus([matrix.double() for matrix in matrices]).mean()),
-        "tau_balanced": float(mean_tau(even)),
     }
-    table = pd.DataFrame(
-        {"layer": aligned.layer} | layered | {"weight_correlation": within[:-1]}
-    ).assign(alignment_p_value=aligned.p_value)
-    return found, table
+    tables = {}
+    if isinstance(model, MLP):
+        matrices = [weight.detach().cpu() for weight in model.weights]
+        even = balanced(matrices)
+        by_pair |= {"balanced_rv": [excess_rv(*pair) for pair in pairwise(even)]} | by_tap
+        whole["tau_centred"] = float(centred_taus([each.double() for each in matrices]).mean())
+        whole["tau_balanced"] = float(mean_tau(even))
+    else:
+        tables["taps"] = pd.DataFrame({"layer": taps} | by_tap)
+    table = pd.DataFrame({"layer": aligned.layer} | by_pair)
+    tables["layers"] = table.assign(alignment_p_value=aligned.p_value)
+
+    found: dict[str, float] = {}
+    for name, values in (by_pair | by_tap | {"weight_correlation": [*within.values()]}).items():
+        ends = (np.mean(values), values[0], values[-1]) if values else (math.nan,) * 3
+        found |= dict(zip(VARIANTS[name], map(float, ends), strict=True))
+    return found | whole, tables
 
 
 def excess_rv(w_prev: Tensor, w_next: Tensor) -> float:

@@ -1,6 +1,6 @@
-"""Measures that need only the weights of a module, a state dict or a path.
+"""Measures that need only the weights of a module, a state dict, a path or a name.
 
-They see the layers that ``models.layers.find_layout`` does: no embeddings or grouped convolutions.
+They see the layers that ``models.find_layout`` does: no embeddings or grouped convolutions.
 """
 
 import math
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from xlc_helpers.correlation import as_blocks, chains
-from xlc_helpers.models import Source, find_layout
+from xlc_helpers.models import Layout, Source, find_layout
 
 
 def weight_correlation(model: Source) -> float:
@@ -61,7 +61,7 @@ def log_path_norm(model: Source) -> float:
     """
     layout = find_layout(model)
     pairs = layout.pairs
-    if len(chains(pairs)) > 1 or layout.left_out:
+    if not is_chain(layout):
         raise ValueError(
             "The path norm needs a model whose layers form one chain, such as an MLP. "
             "log_spectral_norm takes any model."
@@ -75,6 +75,10 @@ def log_path_norm(model: Source) -> float:
         total += math.log(reach.sum())
         reach /= reach.sum()  # Deep products would overflow.
     return total / 2
+
+
+def is_chain(layout: Layout) -> bool:
+    return len(chains(layout.pairs)) == 1 and not layout.left_out and not layout.skips
 
 
 def distance_from_init(model: Source, initial: Source) -> float:

@@ -1,12 +1,25 @@
-"""The paper's MLP, and the reading of weights."""
+"""The networks that we define, and one way to open any trained network."""
 
-from xlc_helpers.models.files import WEIGHTS_FILE, read_state_dict
-from xlc_helpers.models.hubs import Preprocessing
+from xlc_helpers.models.building import (
+    BLOCKS,
+    OURS,
+    build,
+    is_code,
+    library_of,
+    standardise,
+    takes_scaling,
+)
+from xlc_helpers.models.cnns import SmallCNN
+from xlc_helpers.models.flow import sites, unit_axis
 from xlc_helpers.models.kernels import Head, as_plain_mlp, first_and_head, logits, through_head
-from xlc_helpers.models.layers import Layout, Pair, Source, find_layout, layer_pairs
+from xlc_helpers.models.layers import Layout, Pair, find_layout, layer_pairs
+from xlc_helpers.models.loading.files import read_state_dict
+from xlc_helpers.models.loading.fingerprints import features_fingerprint, fingerprint
+from xlc_helpers.models.loading.sources import Opened, Source, as_module, load, open_model
 from xlc_helpers.models.mlp import ACTIVATIONS, MLP, activation_factory
-from xlc_helpers.models.opening import Opened, open_model
 from xlc_helpers.models.outputs import as_logits, call_model
-from xlc_helpers.models.saving import load, read_header, save, write_tensors
+from xlc_helpers.models.preprocessing import SCALINGS, Preprocessing, attached, grey
+from xlc_helpers.models.saving import WEIGHTS_FILE, DamagedError, read_tensors, save, write_tensors
+from xlc_helpers.models.taps import default_taps, resnet_stages
 
-__all__ = ["MLP", "load", "read_state_dict", "save"]
+__all__ = ["MLP", "build", "default_taps", "load", "read_state_dict", "save"]

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from xlc_helpers._device import evaluating, generator
+from xlc_helpers._device import evaluating, generator, seeded
+from xlc_helpers.models.building import blueprint_of
 from xlc_helpers.models.layout import EMBEDDING, GROUPED, OTHER, Layout, chain
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -36,6 +37,7 @@ class _Call:
     output: Tensor
     sources: frozenset["_Call"]
     ancestors: frozenset["_Call"]
+    after_sum: bool
 
 
 def sites(model: nn.Module) -> list[Site]:
@@ -60,7 +62,7 @@ def unit_axis(module: nn.Module) -> int:
 def trace(model: nn.Module, example: Tensor) -> Layout:
     """Run ``model`` on the batch ``example``, and leave it as it was found."""
     with torch.inference_mode(False), torch.enable_grad(), evaluating(model):
-        with torch.random.fork_rng([]):  # Some models draw random numbers even in evaluation.
+        with seeded(0, example.device):  # Some models draw random numbers even in evaluation.
             calls = _record(model, example.clone())
         weights, left_out, transposed = _weights(model, calls)
         pairs = {}
@@ -71,13 +73,15 @@ def trace(model: nn.Module, example: Tensor) -> Layout:
                 pair = chain(weights, *names) if usable and names not in pairs else None
                 if pair and _same_units(source, call, len(pair.w_prev)):
                     pairs[names] = pair
-    return Layout(weights, list(pairs.values()), left_out, True, transposed)
+    skips = any(call.after_sum for call in calls)
+    return Layout(weights, list(pairs.values()), left_out, True, transposed, skips)
 
 
 def guess_inputs(model: nn.Module) -> Iterator[Tensor]:
     """Batches that ``model`` might accept, the cheapest and likeliest first."""
     modules = [site.module for site in sites(model)]
-    shapes: list[Sequence[int]] = []
+    built_for = getattr(blueprint_of(model), "shape", None)
+    shapes: list[Sequence[int]] = [built_for] if built_for else []
     configured = (getattr(model, "pretrained_cfg", None) or {}).get("input_size")
     convolutions = [m for m in modules if isinstance(m, _CONVOLUTIONS)]
     if convolutions:
@@ -117,9 +121,10 @@ def _record(model: nn.Module, example: Tensor) -> list[_Call]:
         # Both are copies, since the model may go on to work in place.
         given, leaf = given.clone(), result.detach().requires_grad_()
         passed = leaf.clone()
-        sources = _sources(given.grad_fn, behind)
+        sums: list[Any] = []
+        sources = _sources(given.grad_fn, behind, sums)
         ancestors = sources.union(*(source.ancestors for source in sources))
-        calls.append(_Call(site, given, leaf, sources, ancestors))
+        calls.append(_Call(site, given, leaf, sources, ancestors, bool(sums)))
         behind[passed.grad_fn] = frozenset(calls[-1:])
         return (passed, *output[1:]) if isinstance(output, tuple) else passed
 
@@ -136,19 +141,20 @@ def _record(model: nn.Module, example: Tensor) -> list[_Call]:
     return calls
 
 
-def _sources(node: Any, behind: dict[Any, frozenset[_Call]]) -> frozenset[_Call]:
+def _sources(node: Any, behind: dict[Any, frozenset[_Call]], sums: list[Any]) -> frozenset[_Call]:
     """The calls whose outputs reach ``node`` with no layer between.
 
     At a residual sum, the branch replaces the layers that fed it. Otherwise every layer of a
-    stage would be paired with every later one.
+    stage would be paired with every later one. ``sums`` collects the nodes at which paths meet.
     """
     if node is None:
         return frozenset()
     if node not in behind:
-        operands = [_sources(before, behind) for before, _ in node.next_functions]
+        operands = [_sources(before, behind, sums) for before, _ in node.next_functions]
         found = frozenset().union(*operands)
         if node.name().startswith("AddBackward") and len(operands) == 2:
             left, right = operands
+            sums += [node] if left and right and left != right else []
             for skip, branch in ((left, right), (right, left)):
                 found -= {a for a in skip - branch if any(a in b.ancestors for b in branch)}
         behind[node] = found

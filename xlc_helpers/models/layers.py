@@ -1,27 +1,22 @@
 """Which weight matrices of a model follow one another."""
 
-import os
 import warnings
-from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
 
 from torch import Tensor, nn
 
 from xlc_helpers.models import flow
-from xlc_helpers.models.files import read_state_dict, tidy_state_dict, weights_path
 from xlc_helpers.models.inferred import infer
 from xlc_helpers.models.kernels import as_plain_mlp
 from xlc_helpers.models.layout import Layout, Pair, chain
-from xlc_helpers.models.saving import FORMAT, read_header
+from xlc_helpers.models.loading.sources import Opened, Source, open_model
+from xlc_helpers.models.loading.state_dicts import adapter_problem, tidy_state_dict
 
 __all__ = ["Layout", "Pair", "Source", "find_layout", "layer_pairs"]
 
-Source = nn.Module | Mapping[str, Any] | str | os.PathLike[str]
-
 
 def layer_pairs(source: Source, example: Tensor | None = None) -> list[Pair]:
-    """The consecutive layers of a module, a state dict or a path. Having none is an error."""
+    """The consecutive layers of a module, state dict, path or name. Having none is an error."""
     layout = find_layout(source, example)
     layout.require_pairs()
     if isinstance(source, nn.Module) and not layout.traced:
@@ -33,20 +28,21 @@ def layer_pairs(source: Source, example: Tensor | None = None) -> list[Pair]:
     return layout.pairs
 
 
-def find_layout(source: Source, example: Tensor | None = None) -> Layout:
+def find_layout(source: Source | Opened, example: Tensor | None = None) -> Layout:
     """Follow a module's data flow, on the batch ``example`` or on a guessed one.
 
     Weights with no module, and a module that takes no guess, are paired by names and shapes.
     """
-    if example is not None and not (isinstance(source, nn.Module) and isinstance(example, Tensor)):
+    if not isinstance(source, nn.Module | Opened):
+        source = open_model(source)
+    module = source.module if isinstance(source, Opened) else source
+    if example is not None and not (module is not None and isinstance(example, Tensor)):
         raise TypeError("example is a tensor to run through a module, so it needs both.")
-    if isinstance(source, nn.Module):
-        return _of_module(source, example)
-    if isinstance(source, str | os.PathLike):
-        return _of_file(source)
-    if isinstance(source, Mapping):
-        return _of_state(tidy_state_dict(source, "The state dict"))
-    raise TypeError(f"Give a module, a state dict or a path, not {type(source).__name__}.")
+    if module is None:
+        return infer(source.state, ordered=source.ordered)  # type: ignore[arg-type]
+    if problem := adapter_problem(dict(module.named_parameters()), type(module).__name__):
+        warnings.warn(problem, stacklevel=3)
+    return _of_module(module, example)
 
 
 def _of_module(model: nn.Module, example: Tensor | None) -> Layout:
@@ -72,18 +68,3 @@ def _of_module(model: nn.Module, example: Tensor | None) -> Layout:
             break
     state = model.state_dict()
     return infer(tidy_state_dict(state, "The model") if state else {}, ordered=True)
-
-
-def _of_file(path: str | os.PathLike[str]) -> Layout:
-    file, state = weights_path(path), read_state_dict(path)
-    if file.suffix.lower() != ".safetensors":
-        return _of_state(state)
-    if (order := read_header(file, FORMAT).get("order")) is None:
-        return infer(state, ordered=False)
-    # The names in the header are those before tidying.
-    stored = {key: state[key] for key in order if key in state}
-    return infer(stored | state, ordered=len(stored) == len(state))
-
-
-def _of_state(state: dict[str, Tensor]) -> Layout:
-    return infer(state, ordered=list(state) != sorted(state))

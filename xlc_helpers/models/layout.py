@@ -24,7 +24,8 @@ class Layout:
     """A model's layers in order, its pairs, and why each other matrix is in no pair.
 
     ``traced`` is true if the pairs come from the architecture, and false if from names and shapes.
-    ``transposed`` names the layers that were stored as (in, out).
+    ``transposed`` names the layers that were stored as (in, out). ``skips`` is true if the data
+    flow was seen to add two paths together.
     """
 
     weights: dict[str, Tensor]
@@ -32,6 +33,7 @@ class Layout:
     left_out: dict[str, str]
     traced: bool
     transposed: list[str] = field(default_factory=list)
+    skips: bool = False
 
     def __post_init__(self) -> None:
         paired = {name for pair in self.pairs for name in (pair.layer, pair.next_layer)}

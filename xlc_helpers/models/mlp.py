@@ -1,10 +1,10 @@
-"""The bias-free multilayer perceptron of the cross-layer paper."""
+"""The multilayer perceptron of the cross-layer paper."""
 
 import copy
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from xlc_helpers import _plugins
 from xlc_helpers._checks import require_int, unknown
 from xlc_helpers._device import generator
+from xlc_helpers.models.preprocessing import channel_statistics, scaling_statistics
 
 Activation = str | Callable[..., object]
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -20,6 +21,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "linear": nn.Identity,
     "relu": nn.ReLU,
 }
+MAX_WIDTH, MAX_DEPTH, MAX_WEIGHTS = 2**17, 1000, 10**9
 
 
 class MLP(nn.Module):
@@ -29,12 +31,16 @@ class MLP(nn.Module):
     ``activation`` is ``relu6``, ``sigmoid``, ``linear`` or ``relu``; or the reader's own
     function, module or module class, given directly or as ``"module:callable"``.
 
-    The input is in pixel units. The model standardises each channel itself, with statistics that
-    ``standardise_by`` sets. ``training.fit`` does that for a model that has none yet.
+    The paper's network has no biases; ``bias`` adds them.
+
+    The input is in pixel units, and the model scales it itself. With ``scaling="standard"`` it
+    standardises each channel, by statistics that ``standardise_by`` sets; ``training.fit`` does
+    that for a model that has none yet. ``"unit"`` keeps [0, 1], and ``"symmetric"`` gives [-1, 1].
     """
 
     mean: Tensor
     std: Tensor
+    bias, scaling = False, "standard"  # For a module that the first release pickled.
 
     def __init__(
         self,
@@ -45,6 +51,8 @@ class MLP(nn.Module):
         activation: Activation = "relu6",
         *,
         seed: int = 0,
+        bias: bool = False,
+        scaling: str = "standard",
     ) -> None:
         super().__init__()
         if not isinstance(shape, Sequence) or not shape:
@@ -58,14 +66,35 @@ class MLP(nn.Module):
         self.shape = tuple(map(int, shape))
         self.n_classes, self.depth, self.width = int(n_classes), int(depth), int(width)
         self.activation = activation if isinstance(activation, str) else "custom"
+        self.bias, self.scaling = bool(bias), scaling
+        if width > MAX_WIDTH or depth > MAX_DEPTH:
+            raise ValueError(
+                f"An MLP has at most {MAX_WIDTH:,} units a layer and {MAX_DEPTH:,} layers, not "
+                f"width {width:,} and depth {depth:,}."
+            )
         self.widths = (math.prod(self.shape), *[self.width] * (depth - 1), self.n_classes)
+        if (count := sum(a * b for a, b in pairwise(self.widths))) > MAX_WEIGHTS:
+            raise ValueError(
+                f"An MLP has at most {MAX_WEIGHTS:,} weights, and this would have {count:,}. "
+                "Use a smaller width, depth or size."
+            )
+        (mean,), (std,) = scaling_statistics(scaling) or ((0.0,), (1.0,))
 
         make, random = activation_factory(activation), generator(seed)
         self.layers = nn.ModuleList(_linear(a, b, random) for a, b in pairwise(self.widths))
+        if bias:  # Drawn last, so that the weights stay the same.
+            for layer, (fan_in, fan_out) in zip(self.layers, pairwise(self.widths), strict=True):
+                layer.bias = _uniform((fan_out,), fan_in, random)
         self.activations = nn.ModuleList(make() for _ in range(depth - 1))
         channels = self.shape[0] if len(self.shape) == 3 else 1
-        self.register_buffer("mean", torch.zeros(channels))
-        self.register_buffer("std", torch.ones(channels))
+        self.register_buffer("mean", torch.full((channels,), mean))
+        self.register_buffer("std", torch.full((channels,), std))
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """The arguments that build this architecture again."""
+        names = ("shape", "n_classes", "depth", "width", "activation", "bias", "scaling")
+        return {name: getattr(self, name) for name in names}
 
     @property
     def weights(self) -> list[Tensor]:
@@ -79,14 +108,9 @@ class MLP(nn.Module):
 
     def standardise_by(self, x: Tensor) -> Self:
         """Take each channel's mean and standard deviation from the images ``x``."""
-        total = torch.zeros(2, len(self.mean), dtype=torch.float64, device=x.device)
-        for chunk in self._by_channel(x).split(1024):
-            exact = chunk.double()
-            total += torch.stack([exact.sum((0, 2)), exact.square().sum((0, 2))])
-        mean, square = total / (x.numel() // len(self.mean))
-        std = (square - mean**2).clamp_min(0).sqrt()
-        self.mean.copy_(mean)
-        self.std.copy_(torch.where(std > 1e-6, std, 1.0))  # A constant channel is only centred.
+        mean, std = channel_statistics(self._by_channel(x))
+        self.mean.copy_(torch.tensor(mean, dtype=torch.float64))
+        self.std.copy_(torch.tensor(std, dtype=torch.float64))
         return self
 
     def standardise(self, x: Tensor) -> Tensor:
@@ -136,6 +160,9 @@ class _Function(nn.Module):
 
 def _linear(n_in: int, n_out: int, random: torch.Generator) -> nn.Linear:
     layer = nn.Linear(n_in, n_out, bias=False, device="meta")
-    bound = n_in**-0.5
-    layer.weight = nn.Parameter(torch.empty(n_out, n_in).uniform_(-bound, bound, generator=random))
+    layer.weight = _uniform((n_out, n_in), n_in, random)
     return layer
+
+
+def _uniform(shape: tuple[int, ...], n_in: int, random: torch.Generator) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-(n_in**-0.5), n_in**-0.5, generator=random))

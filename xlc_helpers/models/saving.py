@@ -1,54 +1,48 @@
-"""Our own weight files: safetensors, with the layer order and an MLP's sizes in the header."""
+"""Our own files: safetensors, with a JSON header and a checksum over it and the tensors."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
 from xlc_helpers._files import write_bytes
-from xlc_helpers.models.files import read_state_dict, weights_path
-from xlc_helpers.models.mlp import ACTIVATIONS, MLP, Activation
+from xlc_helpers.models.building import blueprint_of
+from xlc_helpers.models.mlp import MLP
+from xlc_helpers.models.preprocessing import attached
 
 FORMAT = 1
+WEIGHTS_FILE = "weights.safetensors"
+_HEADER, _CHECKSUM = "xlc", "xlc_sha256"
+
+
+class DamagedError(ValueError):
+    """A file is not what was written."""
 
 
 def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
-    """Write a model's weights to a ``.safetensors`` file, atomically."""
+    """Write a model's weights to a ``.safetensors`` file, atomically.
+
+    The file also names the architecture and the preprocessing of an ``MLP``, and of any network
+    that came from ``build`` or ``load``.
+    """
     if Path(path).suffix != ".safetensors":
         raise ValueError(f"{path} must end in .safetensors, which is the format written.")
     state = model.state_dict()
     header: dict[str, Any] = {"format": FORMAT, "order": list(state)}
     if type(model) is MLP:
-        names = ("shape", "n_classes", "depth", "width", "activation")
-        header["mlp"] = {name: getattr(model, name) for name in names}
+        header["mlp"] = model.sizes
+    elif blueprint := blueprint_of(model):
+        header["network"] = blueprint._asdict()
+    if steps := attached(model):
+        header["preprocessing"] = asdict(steps)
     write_tensors(path, state, header)
-
-
-def load(path: str | os.PathLike[str], *, activation: Activation | None = None) -> MLP:
-    """Rebuild an MLP from a run folder, or from a file that ``save`` wrote.
-
-    A file only names a custom activation. To have it imported, pass it as ``activation``.
-    """
-    file = weights_path(path)
-    state = read_state_dict(file)
-    sizes = read_header(file, FORMAT).get("mlp")
-    if sizes is None:
-        raise ValueError(
-            f"{file} does not describe an MLP of this package. Build your model, then call "
-            "model.load_state_dict(models.read_state_dict(path))."
-        )
-    if activation is None and sizes["activation"] not in ACTIVATIONS:
-        raise ValueError(
-            f"{file} was saved with the activation {sizes['activation']!r}. Code named in a file "
-            "is never imported; if you trust it, pass it as activation=."
-        )
-    net = MLP(**{**sizes, "activation": activation or sizes["activation"]})
-    net.load_state_dict(state)
-    return net
 
 
 def write_tensors(
@@ -56,18 +50,44 @@ def write_tensors(
 ) -> None:
     # Copies, because safetensors refuses tied weights.
     plain = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
-    write_bytes(path, safetensors.torch.save(plain, metadata={"xlc": json.dumps(header)}))
+    text = json.dumps(header)
+    metadata = {_HEADER: text, _CHECKSUM: _checksum(plain, text)}
+    write_bytes(path, safetensors.torch.save(plain, metadata=metadata))
 
 
-def read_header(path: Path, newest: int) -> dict[str, Any]:
-    """What ``write_tensors`` put in the header; empty for a file from elsewhere."""
-    if path.suffix.lower() != ".safetensors":
-        return {}
-    with safetensors.safe_open(path, "pt") as file:
-        header = json.loads((file.metadata() or {}).get("xlc", "{}"))
-    if header.get("format", 0) > newest:
+def read_tensors(
+    path: str | os.PathLike[str], newest: int, remedy: str
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and the header, which is empty for a file from elsewhere.
+
+    Files of the first release have no checksum. ``remedy`` ends the message about a damaged file.
+    """
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+        tensors = safetensors.torch.load_file(path)
+        text = metadata.get(_HEADER, "{}")
+        if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(tensors, text):
+            raise ValueError("its checksum is wrong")
+        header = {**json.loads(text)}
+        newer = header.get("format", 0) > newest
+    except (safetensors.SafetensorError, ValueError, TypeError, RecursionError) as error:
+        raise DamagedError(f"{path} is truncated or damaged ({error}). {remedy}") from error
+    if newer:
         raise ValueError(
             f"{path} has format {header['format']}, and this release reads up to {newest}. "
             "Upgrade xlc."
         )
-    return header
+    return tensors, header
+
+
+def raw_bytes(tensor: Tensor) -> memoryview:
+    return tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data
+
+
+def _checksum(tensors: Mapping[str, Tensor], header: str) -> str:
+    digest = hashlib.sha256(header.encode())
+    for key, value in sorted(tensors.items()):
+        digest.update(repr((key, str(value.dtype), tuple(value.shape))).encode())
+        digest.update(raw_bytes(value))
+    return digest.hexdigest()

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from xlc_helpers.audit import PAGE_FILE, Audit, AuditOptions, Report
-from xlc_helpers.records import Record, Settings, open_run
+from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
 from xlc_helpers.runs import train
 
 
@@ -20,6 +20,7 @@ class AuditSettings(Settings, AuditOptions):
     dataset: str | None = None
 
 
+@keeps_warnings
 def run(settings: AuditSettings, *, progress: bool = True) -> Record:
     """Audit one model into a run folder, or return the record of an audit that has finished.
 

@@ -1,5 +1,6 @@
 """The run behind ``notebooks/runs/certify.ipynb``: certify a stochastic MLP's error."""
 
+import shutil
 from typing import ClassVar
 
 from pydantic import Field
@@ -7,9 +8,10 @@ from pydantic import Field
 from xlc_helpers import certificates, data
 from xlc_helpers._device import resolve
 from xlc_helpers.certificates import Plan, pass_risks, streams
-from xlc_helpers.records import Record, Settings, open_run
+from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
 
 POSTERIOR_FILE = "posterior.safetensors"
+STAGES_FOLDER = "stages"
 
 
 class CertifySettings(Settings, Plan):
@@ -22,8 +24,9 @@ class CertifySettings(Settings, Plan):
     limit: int | None = Field(None, ge=1)
 
 
-def run(settings: CertifySettings) -> Record:
-    """Certify, or return the record of a run that has already finished.
+@keeps_warnings
+def run(settings: CertifySettings, *, progress: bool = True) -> Record:
+    """Certify, or resume, or return the record of a run that has already finished.
 
     The test split plays no part in the certificate. Its risk is recorded for comparison.
     """
@@ -37,6 +40,8 @@ def run(settings: CertifySettings) -> Record:
             dataset.y_train,
             dataset.n_classes,
             device=settings.device,
+            checkpoint=opened.folder / STAGES_FOLDER,
+            progress=progress,
             **settings.model_dump(include=set(Plan.model_fields)),
         )
         network, certificate = found.network, found.certificate
@@ -58,4 +63,6 @@ def run(settings: CertifySettings) -> Record:
             "n_priors": settings.priors,
             "n_posteriors": settings.posteriors,
         }
-        return opened.finish(results, {"candidates": found.candidates})
+        record = opened.finish(results, {"candidates": found.candidates})
+        shutil.rmtree(opened.folder / STAGES_FOLDER)
+        return record

@@ -12,11 +12,12 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from xlc_helpers import data
+from xlc_helpers import _progress, data, training
 from xlc_helpers._device import generator, resolve
-from xlc_helpers.records import Record, Settings, open_run
+from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
 from xlc_helpers.runs._information import held_out_scores, summarise
 
+_MOST_WEIGHTS = 10**9
 _KEPT = 600  # Networks whose summaries the record keeps, for a scatter plot.
 
 
@@ -37,6 +38,8 @@ class EnsembleSettings(Settings):
 
 def initialise(widths: Sequence[int], networks: int, random: torch.Generator) -> list[Tensor]:
     """PyTorch's default weights, stacked to (networks, N_l, N_{l-1})."""
+    if networks * sum(a * b for a, b in pairwise(widths)) > _MOST_WEIGHTS:
+        raise ValueError(f"That is over {_MOST_WEIGHTS:,} weights. Use fewer or smaller networks.")
     return [
         (2 * torch.rand(networks, b, a, generator=random) - 1) / a**0.5 for a, b in pairwise(widths)
     ]
@@ -58,16 +61,15 @@ def train_together(
     The loss is a sum over networks and Adam acts on each weight alone, so the networks are as
     independent as if they were trained one at a time.
     """
-    optimiser = torch.optim.Adam([w.requires_grad_() for w in weights], lr=lr, fused=True)
-    for batch in batches:
-        optimiser.zero_grad()
-        with torch.enable_grad():
-            z = logits(weights, x[batch])
-            loss = functional.cross_entropy(z.flatten(0, 1), y[batch].flatten()) * len(batch)
-        loss.backward()
-        optimiser.step()
+    optimiser = training.optimiser_for("adam", [w.requires_grad_() for w in weights], lr)
+
+    def loss(batch: Tensor) -> tuple[Tensor, float]:
+        z = logits(weights, x[batch])
+        return functional.cross_entropy(z.flatten(0, 1), y[batch].flatten()) * len(batch), 1.0
+
+    training.descend(optimiser, map(loss, batches))
     if not all(w.isfinite().all() for w in weights):
-        raise FloatingPointError(f"Training diverged. Try a smaller lr than {lr:g}.")
+        raise training.DivergedError(f"Training diverged. Try a smaller lr than {lr:g}.")
 
 
 def summaries(weights: Sequence[Tensor]) -> dict[str, NDArray]:
@@ -86,7 +88,8 @@ def cross_validated(values: NDArray, folds: int, seed: int) -> dict[str, float]:
     return summarise({name: np.concatenate([s[name] for s in scores]) for name in scores[0]})
 
 
-def run(settings: EnsembleSettings) -> Record:
+@keeps_warnings
+def run(settings: EnsembleSettings, *, progress: bool = True) -> Record:
     """Train the networks on the digits and measure them, or return the finished record."""
     device, digits = resolve(settings.device), data.load("digits")
     with open_run(settings, {"data": digits.fingerprint}) as opened:
@@ -98,7 +101,8 @@ def run(settings: EnsembleSettings) -> Record:
         random, shape = generator(settings.seed), (settings.networks, settings.batch_size)
         weights = [w.to(device) for w in initialise(widths, settings.networks, random)]
         stages = {"initial": summaries(weights)}
-        batches = (torch.randint(len(x), shape, generator=random) for _ in range(settings.steps))
+        steps = _progress.counted(range(settings.steps), "step", shown=progress)
+        batches = (torch.randint(len(x), shape, generator=random).to(device) for _ in steps)
         train_together(weights, x.to(device), digits.y_train.to(device), batches, settings.lr)
         stages["trained"] = summaries(weights)
         with torch.no_grad():

@@ -1,41 +1,37 @@
 """The run behind ``notebooks/runs/features.ipynb``: the density of one network's features."""
 
 import math
+import shutil
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 from pydantic import Field, model_validator
-from tqdm.auto import tqdm
+from torch import nn
 
-from xlc_helpers import data, density, features
-from xlc_helpers._device import resolve
+from xlc_helpers import _progress, data, density, features, models, training
 from xlc_helpers._files import write_text
 from xlc_helpers.density import histogram_table, require_size
-from xlc_helpers.features import cached_sample, find_layers
-from xlc_helpers.models import cnn
-from xlc_helpers.records import Record, Settings, open_run
-from xlc_helpers.runs import features_network
+from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
+from xlc_helpers.runs._feature_network import NetworkOptions, open_network, ready
 
 FILTERS_FILE = "filters.csv"
-CACHE_FOLDER = ".cache"
+CACHE_FOLDER, STAGES_FOLDER = ".cache", "stages"
+# An identity names the methods only if they are not these, which the first release compared.
+_RELEASED_METHODS = {"independence", "gaussian", "histogram", "legendre", "fourier", "log_series"}
+_RELEASED_FOR_PAIRS = {"gumbel", "frank", "clayton", "amh", "joe"}
 _FEWEST_IMAGES = 10
 
 
-class FeatureSettings(Settings):
+class FeatureSettings(Settings, NetworkOptions):
     """The parameters of the features notebook. The manual's page on features describes them."""
 
     kind: ClassVar[str] = "features"
     unhashed: ClassVar[frozenset[str]] = Settings.unhashed | {"weights", "batch_size", "cache"}
 
-    dataset: str = "digits"
-    size: int | None = Field(None, ge=1)
     train_images: int = Field(2000, ge=_FEWEST_IMAGES)
     test_images: int = Field(1000, ge=1)
-    arch: str = "small_cnn"
-    weights: str | None = None
-    input_size: int = Field(224, ge=32)
-    epochs: int = Field(3, ge=1)
     layers: tuple[str, ...] | None = None
     max_samples: int = Field(100_000, ge=100)
     bins: int = Field(32, ge=2)
@@ -46,15 +42,12 @@ class FeatureSettings(Settings):
     test_stride: int = Field(1, ge=1)
     vine_subsets: int = Field(0, ge=0)
     noise_subsets: int = Field(0, ge=0)
-    seed: int = Field(0, ge=0)
     batch_size: int = Field(16, ge=1)
     cache: bool = False
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        resolve(self.device)
         require_size("n_terms", self.n_terms, self.dim)
-        features_network.check(self.arch, self.weights, set(self.hashed()))
         if self.vine_subsets > self.n_subsets:
             raise ValueError("vine_subsets may not exceed n_subsets, whose first subsets it shares")
         if self.vine_subsets:
@@ -62,52 +55,83 @@ class FeatureSettings(Settings):
         return self
 
 
+@keeps_warnings
 def run(settings: FeatureSettings, *, progress: bool = True) -> Record:
-    """Sample and analyse the features, or return the record of a run that has already finished."""
+    """Sample and analyse the features, or resume after the last layer, or read the record."""
     limit = (settings.train_images, settings.test_images)
     dataset = data.load(settings.dataset, settings.size, limit)
     if len(dataset.y_train) < _FEWEST_IMAGES:
         raise ValueError(f"{dataset.name} needs {_FEWEST_IMAGES} training images or more.")
-    cache = Path(settings.out).expanduser() / CACHE_FOLDER
-    network = features_network.Network(settings, dataset)
-    layers = list(settings.layers or cnn.default_taps(network.model))
-    find_layers(network.model, layers)
-    with open_run(settings, {"data": dataset.fingerprint, **network.inputs}) as opened:
+    network = open_network(settings, dataset)
+    settings = settings.model_copy(update={"arch": network.arch})
+    layers = list(settings.layers or models.default_taps(network.model))
+    features.find_layers(network.model, layers)
+    inputs = {"data": dataset.fingerprint} | network.inputs | _methods(settings)
+    with open_run(settings, inputs) as opened:
         if opened.record is not None:
             return opened.record
-        results: dict[str, Any] = network.ready(cache)
+        results: dict[str, Any] = ready(network, settings, _cache_folder(settings), progress)
         results |= {"n_train": len(dataset.y_train), "n_test": len(dataset.y_test)}
-        splits = []
-        for index, images in enumerate((dataset.x_train, dataset.x_test)):
-            options = {"max_samples": settings.max_samples, "batch_size": settings.batch_size}
-            options["seed"] = 2 * settings.seed + index
-            splits.append(
-                cached_sample(cache, network.model, images, layers, **options)
-                if settings.cache
-                else features.sample(network.model, images, layers, **options)
-            )
-        tables = _analyse(splits[0], splits[1], settings, progress)
+        stages = training.Stages(opened.folder / STAGES_FOLDER)
+        tables = _analyse(network.model, dataset, layers, settings, stages, progress)
         write_text(opened.folder / FILTERS_FILE, tables.pop("filters").to_csv(index=False))
-        return opened.finish(results | _headlines(tables, settings), tables)
+        record = opened.finish(results | _headlines(tables, settings), tables)
+        shutil.rmtree(opened.folder / STAGES_FOLDER)
+        return record
+
+
+def _cache_folder(settings: FeatureSettings) -> Path:
+    return Path(settings.out).expanduser() / CACHE_FOLDER
+
+
+def _methods(settings: FeatureSettings) -> dict[str, str]:
+    changed = {}
+    for dim in {2, settings.dim} if settings.n_subsets else ():
+        names = set(density.default_methods(dim, n_terms=settings.n_terms))
+        if names != _RELEASED_METHODS | (_RELEASED_FOR_PAIRS if dim == 2 else set()):
+            changed[f"methods:{dim}"] = " ".join(sorted(names))
+    return changed
 
 
 def _analyse(
-    train: dict[str, features.Sample],
-    test: dict[str, features.Sample],
+    model: nn.Module,
+    dataset: data.Dataset,
+    layers: list[str],
     settings: FeatureSettings,
+    stages: training.Stages,
     progress: bool,
 ) -> dict[str, pd.DataFrame]:
-    parts: dict[str, list[pd.DataFrame]] = {}
-    for tap, layer in enumerate(tqdm(train, desc="Layers", disable=not progress)):
+    # A layer's sample does not depend on which others are taken. A cache's entry holds them all.
+    pending = [
+        name for k, name in enumerate(layers) if settings.cache or not stages.done(f"tap{k}")
+    ]
+
+    @cache
+    def sampled(index: int) -> dict[str, features.Sample]:
+        images = (dataset.x_train, dataset.x_test)[index]
+        options = {"max_samples": settings.max_samples, "batch_size": settings.batch_size}
+        options["seed"] = 2 * settings.seed + index
+        if settings.cache:
+            return features.cached_sample(
+                _cache_folder(settings), model, images, pending, **options
+            )
+        return features.sample(model, images, pending, **options)
+
+    def analyse(tap: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        layer = layers[tap]
+        train, test = sampled(0)[layer], sampled(1)[layer]
         try:
-            tables = _marginals(layer, train[layer], test[layer], settings)
+            tables = _marginals(layer, train, test, settings)
         except ValueError as error:
             raise ValueError(f"Layer {layer!r}: {error}") from error
         # Draw the second tap: the first is often too dependent to see, and later ones too little.
-        tables |= _copulas(train[layer], test[layer], settings, tap == min(1, len(train) - 1))
-        for name, table in tables.items():
-            table.insert(0, "tap", tap)
-            parts.setdefault(name, []).append(table)
+        tables |= _copulas(train, test, settings, tap == min(1, len(layers) - 1))
+        return {}, {name: table.to_dict("list") for name, table in tables.items()}
+
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for tap in _progress.counted(range(len(layers)), "layer", shown=progress):
+        for name, columns in stages.once(f"tap{tap}", partial(analyse, tap))[1].items():
+            parts.setdefault(name, []).append(pd.DataFrame({"tap": tap} | columns))
     return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
 
 

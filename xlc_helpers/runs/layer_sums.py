@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from xlc_helpers import theory
-from xlc_helpers.records import Record, Settings, open_run
+from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
 from xlc_helpers.runs._information import held_out_scores, summarise
 
 WIDTH = 2
@@ -23,7 +23,7 @@ class LayerSumsSettings(Settings):
     depths: tuple[Annotated[int, Field(ge=2, le=6)], ...] = Field((2, 3, 4), min_length=1)
     correlations: tuple[float, ...] = (0.15, 0.3, 0.45)
     limit_fractions: tuple[Annotated[float, Field(gt=-1, lt=1)], ...] = (0.9, 0.99)
-    samples: int = Field(100_000, ge=100)
+    samples: int = Field(100_000, ge=100, le=10_000_000)
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")
@@ -54,9 +54,11 @@ def recover(depth: int, correlation: float, samples: int, seed: int) -> dict[str
     return row | summarise(held_out_scores(train, test, seed))
 
 
+@keeps_warnings
 def run(settings: LayerSumsSettings) -> Record:
     """Recover the KL at each depth and correlation, or return the finished record."""
-    with open_run(settings) as opened:
+    # This is all NumPy, so the record must not name a GPU.
+    with open_run(settings.model_copy(update={"device": "cpu"})) as opened:
         if opened.record is not None:
             return opened.record
         rows = []

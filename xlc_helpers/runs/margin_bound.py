@@ -9,7 +9,7 @@ from xlc_helpers._checks import require_choice
 from xlc_helpers._device import resolve
 from xlc_helpers.certificates import margin_table
 from xlc_helpers.models import ACTIVATIONS
-from xlc_helpers.records import Record, Settings, identity, open_run
+from xlc_helpers.records import Record, Settings, identity, keeps_warnings, open_run
 from xlc_helpers.runs import train
 
 
@@ -39,10 +39,13 @@ class MarginBoundSettings(Settings):
     def _usable(self) -> Self:
         if clash := sorted(set(self.training) & {"dataset", "device", "threads", "out", "model"}):
             raise ValueError(f"training may not set {clash[0]}; the network is this run's own MLP")
+        if self.network().bias:
+            raise ValueError("the margin bound is for the paper's network, which has no biases")
         require_choice("activation", self.network().activation, ACTIVATIONS)
         return self
 
 
+@keeps_warnings
 def run(settings: MarginBoundSettings) -> Record:
     """Evaluate the bound, training the network first if its weights are absent."""
     wanted = settings.network()

@@ -1,4 +1,4 @@
-"""The run behind ``notebooks/runs/measures.ipynb``: train an MLP to a set loss, and measure it."""
+"""The run behind ``notebooks/runs/measures.ipynb``: train to a set loss, then measure."""
 
 import copy
 import inspect
@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
-from torch import Tensor
+from torch import Tensor, nn
 
-from xlc_helpers import _plugins, data, models, training
+from xlc_helpers import _plugins, correlation, data, models, training
 from xlc_helpers.measures import OWN, measure_all
-from xlc_helpers.records import OpenRun, Record, identity, open_run
-from xlc_helpers.runs.train import TrainSettings
-from xlc_helpers.training import metrics
+from xlc_helpers.records import OpenRun, Record, identity, keeps_warnings, open_run
+from xlc_helpers.runs.train import TrainSettings, build
 
 NETWORKS = "networks"
 _AFTER_TRAINING = {"measure": None, "test_limit": None, "robust_size": 0}
@@ -38,11 +37,6 @@ class MeasuresSettings(TrainSettings):
 
     @model_validator(mode="after")
     def _measurable(self) -> Self:
-        if self.model is not None:
-            raise ValueError(
-                "this run measures MLPs only. Train your model with the train notebook, and pass "
-                "it to the functions in xlc_helpers.measures"
-            )
         if "select_after" in self.hashed():
             raise ValueError("select_after has no effect, since this run measures the last epoch")
         if self.measure is not None:
@@ -55,6 +49,7 @@ class MeasuresSettings(TrainSettings):
         return self
 
 
+@keeps_warnings
 def run(settings: MeasuresSettings, *, progress: bool = True) -> Record:
     """Train and measure one network, or return the record of a run that has already finished.
 
@@ -68,12 +63,14 @@ def run(settings: MeasuresSettings, *, progress: bool = True) -> Record:
 def _measure(
     settings: MeasuresSettings, dataset: data.Dataset, opened: OpenRun, progress: bool
 ) -> Record:
-    sizes = (settings.depth, settings.width, settings.activation)
-    initial = models.MLP(dataset.shape, dataset.n_classes, *sizes, seed=settings.seed)
-    network = copy.deepcopy(initial.standardise_by(dataset.x_train))
+    initial = models.standardise(build(settings, dataset), dataset.x_train)
+    for pair in models.layer_pairs(initial):  # Refuse what cannot be measured before training it.
+        correlation.require_comparable(pair.layer, len(pair.w_prev))
+    network = copy.deepcopy(initial)
     # Test data decide nothing here, and measuring them after each epoch would dominate the cost.
     blind = replace(dataset, x_test=dataset.x_train[:1], y_test=dataset.y_train[:1])
-    inputs = {"data": blind.fingerprint, "code": opened.inputs.get("code:activation", "")}
+    code = opened.inputs.get("code:activation", "") + opened.inputs.get("code:model", "")
+    inputs = {"data": blind.fingerprint, "code": code}
     name = identity(settings.model_copy(update=_AFTER_TRAINING), inputs)
     fit = training.fit(
         network,
@@ -85,10 +82,9 @@ def _measure(
     )
     opened.restart_clock(fit.seconds, fit.cpu_seconds)
 
-    splits = {"train": (dataset.x_train, dataset.y_train), "test": (dataset.x_test, dataset.y_test)}
-    results = metrics.natural_metrics(network, splits, settings.gamma)
-    attacked = {name: metrics.subset(each, settings.robust_size) for name, each in splits.items()}
-    results |= metrics.robust_metrics(network, attacked, settings.attack)
+    results = training.natural_metrics(network, training.splits_of(dataset), settings.gamma)
+    attacked = training.splits_of(dataset, settings.robust_size)
+    results |= training.robust_metrics(network, attacked, settings.attack, progress)
     stop = settings.stop_loss
     results |= {
         "reached": stop is None or bool(fit.history.train_loss.iloc[-1] <= stop),
@@ -96,15 +92,15 @@ def _measure(
         "n_train": len(dataset.y_train),
         "n_test": len(dataset.y_test),
     }
-    network.cpu()
-    found, layers = measure_all(network, initial, dataset.x_train)
+    models.save(network, opened.folder / models.WEIGHTS_FILE)
+    found, tables = measure_all(network, initial.eval(), dataset.x_train)
     if settings.measure is not None:
-        found |= _own(settings.measure, network, initial, *splits["train"])
-    return opened.finish(results | found, {"layers": layers})
+        found |= _own(settings.measure, network.cpu(), initial, dataset.x_train, dataset.y_train)
+    return opened.finish(results | found, tables)
 
 
 def _own(
-    spec: str, network: models.MLP, initial: models.MLP, x: Tensor, y: Tensor
+    spec: str, network: nn.Module, initial: nn.Module, x: Tensor, y: Tensor
 ) -> dict[str, float]:
     returned = _plugins.load(spec)(network, initial, x, y)
     named = returned if isinstance(returned, Mapping) else {spec.partition(":")[2]: returned}

@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from xlc_helpers import correlation, data, models
+from xlc_helpers._device import resolve
 from xlc_helpers.correlation import mean_tau, move_tau
-from xlc_helpers.records import Record, open_run
+from xlc_helpers.records import Record, keeps_warnings, open_run
 from xlc_helpers.robustness import all_logits
 from xlc_helpers.runs import train
 
@@ -35,6 +36,7 @@ class SymmetrySettings(train.TrainSettings):
         return self
 
 
+@keeps_warnings
 def run(settings: SymmetrySettings, *, progress: bool = True) -> Record:
     """Move the network's mean Eq. 31 to each target by each symmetry that its activation has.
 
@@ -50,7 +52,10 @@ def run(settings: SymmetrySettings, *, progress: bool = True) -> Record:
         trained = train.run(train.TrainSettings(**shared), need_weights=True, progress=progress)
         opened.restart_clock()
         network = models.load(trained.folder, activation=settings.activation)
-        ways = ("shift", "rescale") if settings.activation in HOMOGENEOUS else ("shift",)
+        network.to(resolve(settings.device))
+        # Rescaling a unit would have to rescale its bias too.
+        homogeneous = settings.activation in HOMOGENEOUS and not settings.bias
+        ways = ("shift", "rescale") if homogeneous else ("shift",)
         table = moves(network, dataset.x_test, settings.targets, ways)
         kept = ("tau_mean", "train_risk", "test_risk", "n_train", "n_test")
         results = {name: trained.results[name] for name in kept}
@@ -69,7 +74,7 @@ def moves(
             for old, new in zip(
                 moved.weights, move_tau(network.weights, target, by=by), strict=True
             ):
-                old.data = new.clone()
+                old.detach().copy_(new)
             after = all_logits(moved, x)
             rows.append(
                 {

@@ -1,19 +1,18 @@
 """The run behind ``notebooks/runs/train.ipynb``: train one network and record what it does."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
-import torch
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 from torch import nn
 
 from xlc_helpers import _plugins, correlation, data, models, training
+from xlc_helpers._checks import require_choice
 from xlc_helpers._device import resolve
-from xlc_helpers.models import WEIGHTS_FILE, activation_factory
-from xlc_helpers.records import OpenRun, Record, Settings, open_run
-from xlc_helpers.training import metrics
+from xlc_helpers.models import WEIGHTS_FILE
+from xlc_helpers.records import OpenRun, Record, Settings, keeps_warnings, open_run
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
-_MLP_SETTINGS = ("depth", "width", "activation")
+_MLP_SETTINGS = ("depth", "width", "activation", "bias")
 
 
 class TrainSettings(Settings, training.Protocol):
@@ -27,22 +26,40 @@ class TrainSettings(Settings, training.Protocol):
     depth: int = Field(2, ge=1)
     width: int = Field(256, ge=1)
     activation: str = "relu6"
+    bias: bool = False
     model: str | None = None
+    scaling: str = "standard"
     robust_size: int = Field(10_000, ge=0)
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
         resolve(self.device)
-        activation_factory(self.activation)
-        if self.model is not None:
+        require_choice("scaling", self.scaling, models.SCALINGS)
+        if self.model is None:
+            models.activation_factory(self.activation)
+        elif models.is_code(self.model):
             _plugins.load(self.model)
-            if ignored := [name for name in _MLP_SETTINGS if name in self.hashed()]:
-                raise ValueError(f"model replaces the MLP, so {ignored[0]} would have no effect")
+        else:
+            models.library_of(self.model)
+        for name in self._unused():
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"with model={self.model!r}, {name} would have no effect")
         if self.objective != "trades" and "beta" in self.hashed():
             raise ValueError("beta has no effect unless objective is trades")
         return self
 
+    def _unused(self) -> tuple[str, ...]:
+        if self.model is None:
+            return ()
+        return _MLP_SETTINGS if models.takes_scaling(self.model) else (*_MLP_SETTINGS, "scaling")
 
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A CNN's record must not say that it has a depth of 2 and a width of 256."""
+        return {name: value for name, value in dump(self).items() if name not in self._unused()}
+
+
+@keeps_warnings
 def run(settings: TrainSettings, *, need_weights: bool = False, progress: bool = True) -> Record:
     """Train, or resume, or return the record of a run that has already finished.
 
@@ -54,24 +71,17 @@ def run(settings: TrainSettings, *, need_weights: bool = False, progress: bool =
         record = opened.record
         if record is None or (need_weights and not (opened.folder / WEIGHTS_FILE).exists()):
             record = _train(settings, network, dataset, opened, progress)
-        (opened.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+        training.remove_checkpoint(opened.folder / CHECKPOINT_FILE)
     return record
 
 
 def build(settings: TrainSettings, dataset: data.Dataset) -> nn.Module:
     """The untrained network that ``settings`` describes."""
-    if settings.model is None:
-        sizes = {name: getattr(settings, name) for name in _MLP_SETTINGS}
-        return models.MLP(dataset.shape, dataset.n_classes, **sizes, seed=settings.seed)
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(settings.seed)
-        network = _plugins.load(settings.model)(dataset.shape, dataset.n_classes)
-    if not isinstance(network, nn.Module):
-        raise TypeError(
-            f"{settings.model}(shape, n_classes) must return a torch.nn.Module, not "
-            f"{type(network).__name__}."
-        )
-    return network
+    shared: dict[str, Any] = {"scaling": settings.scaling, "seed": settings.seed}
+    if settings.model is not None:
+        return models.build(settings.model, dataset.shape, dataset.n_classes, **shared)
+    sizes = {name: getattr(settings, name) for name in _MLP_SETTINGS}
+    return models.MLP(dataset.shape, dataset.n_classes, **sizes, **shared)
 
 
 def _train(
@@ -90,18 +100,15 @@ def _train(
         **settings.changed(),
     )
     opened.restart_clock(fit.seconds, fit.cpu_seconds)
-    splits = {"train": (dataset.x_train, dataset.y_train), "test": (dataset.x_test, dataset.y_test)}
-    last = _natural(network, splits, settings)
+    last = _natural(network, dataset, settings)
     network.load_state_dict(fit.selected_state)
     last_epoch = len(fit.history) - 1
     results = (
-        dict(last) if fit.selected_epoch == last_epoch else _natural(network, splits, settings)
+        dict(last) if fit.selected_epoch == last_epoch else _natural(network, dataset, settings)
     )
     if settings.robust_size:
-        attacked = {
-            name: metrics.subset(each, settings.robust_size) for name, each in splits.items()
-        }
-        results |= metrics.robust_metrics(network, attacked, settings.attack)
+        attacked = training.splits_of(dataset, settings.robust_size)
+        results |= training.robust_metrics(network, attacked, settings.attack, progress)
     results |= {"selected_epoch": fit.selected_epoch, "last_epoch": last_epoch}
     results |= {f"last_{name}": value for name, value in last.items()}
     results |= {"n_train": len(dataset.y_train), "n_test": len(dataset.y_test)}
@@ -113,7 +120,7 @@ def _train(
 
 
 def _natural(
-    network: nn.Module, splits: dict[str, metrics.Split], settings: TrainSettings
+    network: nn.Module, dataset: data.Dataset, settings: TrainSettings
 ) -> dict[str, float]:
-    taus = {name: tau for name, tau in metrics.tau_metrics(network).items() if "mean" in name}
-    return metrics.natural_metrics(network, splits, settings.gamma) | taus
+    taus = {name: tau for name, tau in training.tau_metrics(network).items() if "mean" in name}
+    return training.natural_metrics(network, training.splits_of(dataset), settings.gamma) | taus

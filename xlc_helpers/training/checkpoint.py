@@ -1,19 +1,26 @@
-"""The state of a run between two epochs, in one safetensors file.
+"""The state of a run between two epochs: a safetensors file, and its history beside it.
 
-No random state is stored, because each epoch's randomness is drawn from the seed and its number.
+The history is only ever appended to, so saving costs the same at every epoch. The checkpoint says
+how many of its lines count, and holds their hash. No random state is stored, because each epoch's
+randomness is drawn from the seed and its number.
 """
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from xlc_helpers.models import read_header, write_tensors
+from xlc_helpers._files import write_from
+from xlc_helpers.models import DamagedError, read_tensors, write_tensors
 
-FORMAT = 1
+# Format 1 held the history in its header, and called the optimiser's tensors "adam".
+FORMAT = 2
+_REMEDY = "Delete it to train from the start."
 
 
 @dataclass
@@ -27,47 +34,79 @@ class Progress:
     cpu_seconds: float = 0.0
 
 
-def save(
-    path: Path,
-    owner: dict[str, Any],
-    model: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    progress: Progress,
-) -> None:
-    tensors = {f"model/{key}": value for key, value in model.state_dict().items()}
-    tensors |= {f"selected/{key}": value for key, value in progress.selected.items()}
-    for index, moments in optimiser.state_dict()["state"].items():
-        tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
-    found = {key: value for key, value in vars(progress).items() if key != "selected"}
-    write_tensors(path, tensors, {"format": FORMAT, "owner": owner, "progress": found})
+def remove_checkpoint(path: Path) -> None:
+    for file in (path, _history_file(path)):
+        file.unlink(missing_ok=True)
 
 
-def restore(
-    path: Path, owner: dict[str, Any], model: nn.Module, optimiser: torch.optim.Optimizer
-) -> Progress:
-    """Put the model and optimiser back as they were, if ``owner`` is the run that saved them."""
-    try:
-        header, tensors = read_header(path, FORMAT), safetensors.torch.load_file(path)
-        saved_by, found = header["owner"], header["progress"]
-    except (safetensors.SafetensorError, KeyError) as error:
-        raise ValueError(
-            f"The checkpoint {path} is truncated or damaged. Delete it to train from the start."
-        ) from error
-    if differing := sorted(k for k in {*owner, *saved_by} if owner.get(k) != saved_by.get(k)):
-        raise ValueError(
-            f"The checkpoint {path} is from a run that differs in {', '.join(differing)}. "
-            "Use another path, or delete it to train from the start."
-        )
+def _history_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.history")
 
-    def part(prefix: str) -> dict[str, Tensor]:
-        return {
-            k.removeprefix(prefix): v.clone() for k, v in tensors.items() if k.startswith(prefix)
-        }
 
-    model.load_state_dict(part("model/"))
-    state = optimiser.state_dict()
-    for key, value in part("adam/").items():
-        index, name = key.split("/")
-        state["state"].setdefault(int(index), {})[name] = value
-    optimiser.load_state_dict(state)
-    return Progress(**found, selected=part("selected/"))
+class Checkpoint:
+    """The files at ``path``, for the run that ``owner`` describes."""
+
+    def __init__(
+        self, path: Path, owner: dict[str, Any], model: nn.Module, optimiser: Optimizer
+    ) -> None:
+        self.path, self.owner, self.model, self.optimiser = path, owner, model, optimiser
+        self._rows, self._size, self._digest = 0, 0, hashlib.sha256()
+
+    def save(self, progress: Progress) -> None:
+        lines = "".join(f"{json.dumps(row)}\n" for row in progress.history[self._rows :]).encode()
+        # A run that was killed after this write left a line too many, which is now overwritten.
+        write_from(_history_file(self.path), self._size, lines)
+        self._count(lines)
+        tensors = {f"model/{key}": value for key, value in self.model.state_dict().items()}
+        tensors |= {f"selected/{key}": value for key, value in progress.selected.items()}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{k}": v for k, v in moments.items() if v is not None}
+        found = {k: v for k, v in vars(progress).items() if k not in ("selected", "history")}
+        history = {"rows": self._rows, "bytes": self._size, "sha256": self._digest.hexdigest()}
+        header = {"format": FORMAT, "owner": self.owner, "progress": found, "history": history}
+        write_tensors(self.path, tensors, header)
+
+    def restore(self) -> Progress:
+        """Put the model and the optimiser back as they were, if this run saved them."""
+        tensors, header = read_tensors(self.path, FORMAT, _REMEDY)
+        if not {"owner", "progress"} <= header.keys():
+            raise DamagedError(f"{self.path} is damaged, or is not a checkpoint. {_REMEDY}")
+        saved_by, owner = header["owner"], self.owner
+        if differing := sorted(k for k in {*owner, *saved_by} if owner.get(k) != saved_by.get(k)):
+            raise ValueError(
+                f"The checkpoint {self.path} is from a run that differs in {', '.join(differing)}. "
+                "Use another path, or delete it to train from the start."
+            )
+
+        def part(prefix: str) -> dict[str, Tensor]:
+            return {k[len(prefix) :]: v.clone() for k, v in tensors.items() if k.startswith(prefix)}
+
+        progress = Progress(**header["progress"], selected=part("selected/"))
+        if "history" in header:
+            progress.history = self._read_history(header["history"])
+        self.model.load_state_dict(part("model/"))
+        state, parameters = self.optimiser.state_dict(), self.optimiser.param_groups[0]["params"]
+        for key, value in (part("adam/") | part("optimiser/")).items():
+            index, name = key.split("/")
+            if name != "step":
+                # A fused step walks memory, so a moment needs its weight's strides.
+                value = torch.empty_like(parameters[int(index)]).copy_(value)
+            state["state"].setdefault(int(index), {})[name] = value
+        self.optimiser.load_state_dict(state)
+        return progress
+
+    def _read_history(self, expected: dict[str, Any]) -> list[dict[str, float]]:
+        file = _history_file(self.path)
+        lines = file.read_bytes()[: expected["bytes"]] if file.is_file() else b""
+        self._count(lines)
+        if self._digest.hexdigest() != expected["sha256"]:
+            raise DamagedError(
+                f"{file} is missing or damaged. Restore it, or delete {self.path.name} to train "
+                "from the start."
+            )
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def _count(self, lines: bytes) -> None:
+        self._rows += lines.count(b"\n")
+        self._size += len(lines)
+        self._digest.update(lines)

@@ -1,9 +1,8 @@
-"""The training loop: measure, select, checkpoint and resume."""
+"""Training a classifier: measure, select, checkpoint and resume."""
 
 import hashlib
 import math
 import os
-import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,22 +11,18 @@ from typing import Any
 import pandas as pd
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
-from xlc_helpers._device import resolve, stream_seed
+from xlc_helpers._device import resolve, seeded, stream_seed
 from xlc_helpers.data import Dataset
-from xlc_helpers.models import MLP
+from xlc_helpers.models import MLP, attached, standardise
 from xlc_helpers.robustness import check_inputs
-from xlc_helpers.training import checkpoint as checkpoints
 from xlc_helpers.training import metrics
+from xlc_helpers.training.checkpoint import Checkpoint, Progress
+from xlc_helpers.training.descent import repeat
 from xlc_helpers.training.epoch import make_optimiser, train_epoch
 from xlc_helpers.training.protocol import Protocol
 
 _DROPOUT = 3
-
-
-class DivergedError(FloatingPointError):
-    """Training reached a loss that is NaN or infinite."""
 
 
 @dataclass(frozen=True)
@@ -58,46 +53,56 @@ def fit(
 ) -> Fit:
     """Train ``model`` in place on ``device``, leaving it there with its last epoch's weights.
 
-    ``options`` are the fields of ``Protocol``, such as ``epochs``, ``lr`` and ``objective``.
+    ``options`` are the fields of ``Protocol``, such as ``epochs``, ``lr`` and ``optimizer``.
     With a ``checkpoint`` path the state is saved after every epoch, and the same call resumes
     from it, to the same numbers as an unbroken run.
     """
     protocol, where = Protocol(**options), resolve(device)
     _check(model, dataset, protocol)
-    if isinstance(model, MLP) and not model.mean.any() and (model.std == 1).all():
-        model.standardise_by(dataset.x_train)
-    model.to(where)
-    splits = {
-        "train": (dataset.x_train.to(where), dataset.y_train.to(where)),
-        "test": (dataset.x_test.to(where), dataset.y_test.to(where)),
-    }
+    standardise(model, dataset.x_train).to(where)
+    splits = {k: (x.to(where), y.to(where)) for k, (x, y) in metrics.splits_of(dataset).items()}
     watch, optimiser = _Watch(model, splits, protocol), make_optimiser(model, protocol)
 
-    path = None if checkpoint is None else Path(checkpoint)
-    owner = {} if path is None else _owner(model, dataset, protocol)
-    if path is not None and path.exists():
-        state = checkpoints.restore(path, owner, model, optimiser)
+    saved = None
+    if checkpoint is not None:
+        saved = Checkpoint(Path(checkpoint), _owner(model, dataset, protocol), model, optimiser)
+    if saved is not None and saved.path.exists():
+        state = saved.restore()
     else:
-        state = checkpoints.Progress([watch.row(0, math.nan)])
+        with seeded(stream_seed(protocol.seed, _DROPOUT, 0), where):
+            state = Progress([watch.row(0, math.nan)])
 
-    with _bar(len(state.history) - 1, protocol.epochs, progress) as bar:
-        while not _finished(state.history, protocol):
-            started, cpu_started = time.monotonic(), time.process_time()
-            epoch = len(state.history)
-            objective = _seeded_epoch(model, optimiser, splits["train"], protocol, epoch)
+    def train(epoch: int) -> float:
+        started, cpu_started = time.monotonic(), time.process_time()
+        with seeded(stream_seed(protocol.seed, _DROPOUT, epoch), where):
+            objective = float(train_epoch(model, optimiser, *splits["train"], protocol, epoch))
+            if not math.isfinite(objective):
+                return objective
             state.history.append(row := watch.row(epoch, objective))
-            if not math.isfinite(objective + row["train_loss"]):
-                raise DivergedError(
-                    f"Training diverged in epoch {epoch}: the loss is no longer finite. "
-                    f"Try a smaller lr than {protocol.lr:g}."
-                )
-            _select(state, model, protocol)
-            state.seconds += time.monotonic() - started
-            state.cpu_seconds += time.process_time() - cpu_started
-            if path is not None:
-                checkpoints.save(path, owner, model, optimiser, state)
-            bar.set_postfix_str(f"risk {row['train_risk']:.1f} / {row['test_risk']:.1f}", False)
-            bar.update()
+        _select(state, model, protocol)
+        state.seconds += time.monotonic() - started
+        state.cpu_seconds += time.process_time() - cpu_started
+        return row["train_loss"]
+
+    def save() -> str:
+        if saved is not None:
+            saved.save(state)
+        return "risk {train_risk:.1f} / {test_risk:.1f}".format(**state.history[-1])
+
+    def reached() -> bool:
+        loss = state.history[-1]["train_loss"]
+        return protocol.stop_loss is not None and loss <= protocol.stop_loss
+
+    done = len(state.history) - 1
+    repeat(
+        train,
+        protocol.epochs,
+        lr=protocol.lr,
+        progress=progress,
+        done=done,
+        after=save,
+        stop=reached,
+    )
     model.eval()
     history = pd.DataFrame(state.history)
     epoch, selected = state.selected_epoch or len(history) - 1, state.selected or _copy(model)
@@ -132,6 +137,8 @@ def _check(model: nn.Module, dataset: Dataset, protocol: Protocol) -> None:
         raise TypeError(f"dataset must come from data.load, not be a {type(dataset).__name__}.")
     check_inputs(model, dataset.x_train, dataset.y_train, protocol.bounds)
     check_inputs(model, dataset.x_test, dataset.y_test, protocol.bounds)
+    if protocol.augment and (len(dataset.shape) != 3 or min(dataset.shape[1:]) < 2):
+        raise ValueError(f"augment crops and flips images, and {dataset.name} holds flat rows.")
     if protocol.tau_target is not None and not (isinstance(model, MLP) and model.depth > 1):
         raise ValueError(
             "tau_target needs an MLP of depth 2 or more. For another model, add "
@@ -139,35 +146,7 @@ def _check(model: nn.Module, dataset: Dataset, protocol: Protocol) -> None:
         )
 
 
-def _seeded_epoch(
-    model: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    train: metrics.Split,
-    protocol: Protocol,
-    epoch: int,
-) -> float:
-    """Layers such as dropout use torch's global stream, so seed it and then put it back."""
-    x, y = train
-    seed = stream_seed(protocol.seed, _DROPOUT, epoch)
-    with torch.random.fork_rng([x.device] if x.is_cuda else []), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
-        if x.is_cuda:
-            torch.cuda.default_generators[x.device.index].manual_seed(seed)
-        return float(train_epoch(model, optimiser, x, y, protocol, epoch))
-
-
-def _bar(done: int, total: int, shown: bool) -> tqdm:
-    # Text, since a widget would not reach papermill's log; and notebooks paint stderr as an error.
-    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-    return tqdm(total=total, initial=done, unit="epoch", disable=not shown, file=stream)
-
-
-def _finished(history: list[dict[str, float]], protocol: Protocol) -> bool:
-    reached = protocol.stop_loss is not None and history[-1]["train_loss"] <= protocol.stop_loss
-    return reached or len(history) > protocol.epochs
-
-
-def _select(state: checkpoints.Progress, model: nn.Module, protocol: Protocol) -> None:
+def _select(state: Progress, model: nn.Module, protocol: Protocol) -> None:
     epoch = len(state.history) - 1
     # A run that stops at a set loss is compared at that loss, so nothing is selected.
     if epoch <= protocol.select_after or protocol.stop_loss is not None:
@@ -186,4 +165,12 @@ def _owner(model: nn.Module, dataset: Dataset, protocol: Protocol) -> dict[str, 
     shapes = [(key, tuple(value.shape)) for key, value in model.state_dict().items()]
     described = repr([shapes, model.activation if isinstance(model, MLP) else None])
     architecture = hashlib.sha256(described.encode()).hexdigest()
-    return protocol.changed() | {"data": dataset.fingerprint, "model": architecture}
+    owner = protocol.changed() | {"data": dataset.fingerprint, "model": architecture}
+    # No tensor shows a hook's scaling, and restoring would silently replace an MLP's.
+    if (steps := attached(model)) is not None and steps.trained:
+        owner["scaling"] = repr(
+            [[float(f"{v:.5g}") for v in each] for each in (steps.mean, steps.std)]
+        )
+    elif isinstance(model, MLP) and model.scaling != "standard":
+        owner["scaling"] = model.scaling
+    return owner

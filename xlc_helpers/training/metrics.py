@@ -7,12 +7,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from xlc_helpers import _progress
 from xlc_helpers.correlation import null_sd, unit_profiles
-from xlc_helpers.data import balanced_subset
+from xlc_helpers.data import Dataset, balanced_subset
 from xlc_helpers.models import layer_pairs
 from xlc_helpers.robustness import Attack, all_logits, in_points, margin_losses, robust_losses
 
 Split = tuple[Tensor, Tensor]
+
+
+def splits_of(dataset: Dataset, size: int | None = None) -> dict[str, Split]:
+    """Both splits, or a fixed part of each."""
+    splits = {"train": (dataset.x_train, dataset.y_train), "test": (dataset.x_test, dataset.y_test)}
+    return {name: subset(split, size) for name, split in splits.items()}
 
 
 def subset(split: Split, size: int | None) -> Split:
@@ -38,14 +45,19 @@ def natural_metrics(
 
 
 def robust_metrics(
-    model: nn.Module, splits: Mapping[str, Split], attack: Attack
+    model: nn.Module, splits: Mapping[str, Split], attack: Attack, progress: bool = False
 ) -> dict[str, float]:
     """PGD risk, and its excess over the natural risk of the same examples."""
     row = {}
     for name, (x, y) in splits.items():
         logits = all_logits(model, x)
         wrong = margin_losses(logits, y.to(logits.device), 0.0)
-        broken = robust_losses(model, x, y, attack) | wrong
+        with _progress.bar(len(y), "example", shown=progress, label=f"Attack ({name})") as bar:
+            parts = []
+            for xs, ys in zip(x.split(1000), y.split(1000), strict=True):
+                parts.append(robust_losses(model, xs, ys, attack))
+                bar.update(len(ys))
+        broken = torch.cat(parts) | wrong
         row[f"{name}_robust_risk"] = float(in_points(broken))
         row[f"{name}_robust_excess"] = float(in_points(broken & ~wrong))
     return row | {"robust_gap": row["test_robust_risk"] - row["train_robust_risk"]}

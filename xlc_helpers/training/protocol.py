@@ -1,14 +1,21 @@
 """Everything that decides how a network is trained and measured."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from xlc_helpers._checks import require_choice
 from xlc_helpers._options import Options
 from xlc_helpers.robustness import NORMS, Attack, Bounds
+from xlc_helpers.training.descent import OPTIMIZERS
 
-_CHOICES = {"objective": ("natural", "trades"), "norm": tuple(NORMS)}
+_CHOICES = {
+    "optimizer": tuple(OPTIMIZERS),
+    "schedule": ("constant", "cosine"),
+    "augment": ("crop", "flip"),
+    "objective": ("natural", "trades"),
+    "norm": tuple(NORMS),
+}
 
 
 class Protocol(Options):
@@ -19,6 +26,10 @@ class Protocol(Options):
     batch_size: int = Field(512, ge=1)
     weight_decay: float = Field(0.0, ge=0)
     seed: int = Field(0, ge=0)
+    optimizer: str = "adam"
+    momentum: float = Field(0.9, ge=0, lt=1)
+    schedule: str = "constant"
+    augment: bool | str = Field(False, union_mode="left_to_right")
 
     objective: str = "natural"
     beta: float = Field(6.0, ge=0)
@@ -36,11 +47,19 @@ class Protocol(Options):
     epoch_train_size: int | None = Field(None, ge=1)
     epoch_robust_size: int = Field(0, ge=0)
 
-    @field_validator("objective", "norm")
+    @field_validator(*_CHOICES)
     @classmethod
-    def _known(cls, value: str, info: ValidationInfo) -> str:
-        require_choice(str(info.field_name), value, _CHOICES[str(info.field_name)])
-        return value
+    def _known(cls, value: str | bool, info: ValidationInfo) -> str | bool:
+        if isinstance(value, bool):
+            return value
+        require_choice(str(info.field_name), value.lower(), _CHOICES[str(info.field_name)])
+        return value.lower()
+
+    @model_validator(mode="after")
+    def _momentum_is_used(self) -> Self:
+        if self.optimizer != "sgd" and "momentum" in self.changed():
+            raise ValueError("momentum has no effect unless optimizer is sgd")
+        return self
 
     @property
     def bounds(self) -> Bounds:

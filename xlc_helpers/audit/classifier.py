@@ -4,45 +4,31 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xlc_helpers._device import device_of, evaluating
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.samples import Data, Samples
 from xlc_helpers.data import resize
-from xlc_helpers.models import MLP, Opened, Preprocessing
+from xlc_helpers.models import Opened, Preprocessing, as_logits, grey
 from xlc_helpers.robustness import check_inputs
-
-_LUMA = (0.299, 0.587, 0.114)
 
 
 class Classifier(nn.Module):
     """Images in [0, 1] to float32 logits. Attacks and Jacobians see the preprocessing too."""
 
-    def __init__(self, net: nn.Module, steps: Preprocessing, channels: int, flat: bool) -> None:
+    def __init__(self, net: nn.Module, steps: Preprocessing, flat: bool) -> None:
         super().__init__()
-        self.net, self.steps, self.channels, self.flat = net, steps, channels, flat
+        self.net, self.steps, self.flat = net, steps, flat
         self.training = net.training
         self.dtype = next((p.dtype for p in net.parameters() if p.is_floating_point()), torch.float)
 
     def prepare(self, x: Tensor) -> Tensor:
-        size = self.steps.size
-        if size and x.shape[2:] != (size, size):
-            x = F.interpolate(x, (size, size), mode="bilinear", antialias=max(x.shape[2:]) > size)
-        x = x.expand(-1, self.channels, -1, -1)
-        if (self.steps.mean, self.steps.std) != ((0,), (1,)):
-            mean, std = (x.new_tensor(v)[:, None, None] for v in (self.steps.mean, self.steps.std))
-            if self.channels == 1:
-                mean, std = mean.mean(), std.mean()
-            x = (x - mean) / std
+        x = self.steps.apply(x)
         return (x.flatten(1) if self.flat else x).to(self.dtype).contiguous()
 
     def forward(self, x: Tensor) -> Tensor:
-        out = self.net(self.prepare(x))
-        out = getattr(out, "logits", out)
-        out = out[0] if isinstance(out, tuple | list) else out
-        return out.float() if isinstance(out, Tensor) else out
+        return as_logits(self.net(self.prepare(x)), len(x)).float()
 
 
 @dataclass(frozen=True)
@@ -77,14 +63,10 @@ class Subject:
 
 def join(opened: Opened, data: Data, options: AuditOptions) -> Subject:
     """Check that the model runs on the data, and has its classes."""
-    if (net := opened.module) is None:
-        raise ValueError(
-            f"{opened.name} is only weights, and running it on data needs its architecture. Give "
-            "--arch (arch= in Python), as a name or as module:callable; or leave the data out."
-        )
-    steps = _preprocessing(opened, options)
+    net = opened.require_module()
+    steps = opened.preprocessing.given(size=options.size, mean=options.mean, std=options.std)
     samples = data.samples(steps, options.seed)
-    if isinstance(net, MLP) and steps.size and data.folder is None:
+    if steps.trained and steps.size and data.folder is None:
         samples = samples.mapped(partial(resize, size=steps.size))  # As in training.
     stored = samples.test.take(range(1))[0].shape[1]
     for name in ("mean", "std"):
@@ -93,9 +75,12 @@ def join(opened: Opened, data: Data, options: AuditOptions) -> Subject:
 
     errors = []
     counts = dict.fromkeys([stored, {1: 3, 3: 1}.get(stored, stored)])
+    if steps.channels in counts:
+        counts = {steps.channels: None}
     for flat, channels in ((flat, count) for flat in (False, True) for count in counts):
-        fitted = samples.mapped(_grey) if channels < stored else samples
-        model, (x, y) = Classifier(net, steps, channels, flat), fitted.test.take(range(2))
+        fitted = samples.mapped(grey) if channels < stored else samples
+        model = Classifier(net, replace(steps, channels=channels), flat)
+        x, y = fitted.test.take(range(2))
         try:
             with torch.no_grad(), evaluating(model):
                 logits = model(x.to(device_of(model, x.device)))
@@ -113,21 +98,6 @@ def join(opened: Opened, data: Data, options: AuditOptions) -> Subject:
     )
 
 
-def _preprocessing(opened: Opened, options: AuditOptions) -> Preprocessing:
-    steps, net = opened.preprocessing, opened.module
-    if isinstance(net, MLP) and len(net.shape) == 3 and net.shape[1] == net.shape[2]:
-        steps = replace(steps, size=net.shape[1])
-    given = {k: v for k in ("size", "mean", "std") if (v := getattr(options, k)) is not None}
-    if not given:
-        return steps
-    known = "" if steps == Preprocessing() else f"{steps.origin}, with "
-    return replace(steps, **given, origin=f"{known}{' and '.join(given)} as given")
-
-
-def _grey(x: Tensor) -> Tensor:
-    return (x * x.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True).clamp(0, 1)
-
-
 def _describe(
     steps: Preprocessing, shape: tuple[int, ...], folder: bool, stored: int, channels: int
 ) -> str:
@@ -138,7 +108,7 @@ def _describe(
         parts.append(f"{steps.interpolation} resize, then the central {steps.crop:.0%}")
     if channels != stored:
         parts.append("made grey" if channels == 1 else "grey repeated as RGB")
-    if (steps.mean, steps.std) != ((0,), (1,)):
+    if steps.standardises:
         mean, std = (", ".join(f"{v:.4g}" for v in each) for each in (steps.mean, steps.std))
         parts.append(f"mean ({mean}), std ({std})")
     return f"{'; '.join(parts) or 'pixels in [0, 1]'} (source: {steps.origin})"

@@ -1,0 +1,199 @@
+"""Files that hold more, or less, than one whole model."""
+
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from huggingface_hub import save_torch_state_dict
+from safetensors.torch import save_file
+from torch import nn
+
+from xlc_helpers import audit, correlation, models
+from xlc_helpers._device import seeded
+
+ARCH = "three_layers:build"
+CODE = """
+from torch import nn
+def build():
+    return nn.Sequential(nn.Linear(6, 12), nn.ReLU(), nn.Linear(12, 9), nn.ReLU(), nn.Linear(9, 4))
+"""
+
+
+def weights(seed):
+    scope = {}
+    exec(CODE, scope)
+    with seeded(seed):
+        return dict(scope["build"]().state_dict())
+
+
+STATE, OTHER = weights(0), weights(1)
+
+
+@pytest.fixture(autouse=True)
+def _code(tmp_path, monkeypatch):
+    (tmp_path / "three_layers.py").write_text(CODE)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def prefixed(prefix, state):
+    return {prefix + key: value for key, value in state.items()}
+
+
+def same_pairs(source, state=STATE):
+    found, expected = correlation.cross_layer(source), correlation.cross_layer(state)
+    pd.testing.assert_series_equal(found.tau, expected.tau)
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+@pytest.mark.parametrize("safe", [True, False])
+def test_any_part_of_a_sharded_model_means_the_whole(tmp_path, safe, indexed):
+    (folder := tmp_path / "sharded").mkdir()
+    save_torch_state_dict(STATE, folder, max_shard_size=450, safe_serialization=safe)
+    index, shards = next(folder.glob("*.json")), sorted(folder.glob("*-of-*"))
+    assert len(shards) > 1
+    if not indexed:
+        index.unlink()
+    for source in [folder, *folder.iterdir()]:
+        same_pairs(source)
+    shards[-1].unlink()
+    for source in (folder, shards[0]):
+        with pytest.raises(ValueError, match=f"missing: {shards[-1].name}"):
+            correlation.cross_layer(source)
+
+
+def test_the_folds_of_a_cross_validation_are_not_shards(tmp_path):
+    for k, state in enumerate((STATE, OTHER), 1):
+        torch.save(state, tmp_path / f"fold-{k}-of-2.pt")
+    same_pairs(tmp_path / "fold-1-of-2.pt")
+    with pytest.raises(ValueError, match="several weights files"):
+        correlation.cross_layer(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["consolidated.0{}.pth", "mp_rank_0{}_model_states.pt"])
+def test_a_slice_of_a_parallel_run_is_refused(tmp_path, name):
+    for rank in (0, 1):
+        torch.save(STATE, tmp_path / name.format(rank))
+    with pytest.raises(ValueError, match=r"one of 2 slices.*Merge"):
+        correlation.cross_layer(tmp_path / name.format(0))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("base_model.model.fc.lora_A.weight", "base_model.model.fc.lora_B.weight"),
+        ("fc.lora_A.default.weight", "fc.lora_B.default.weight"),
+        ("lora_unet_fc.lora_down.weight", "lora_unet_fc.lora_up.weight"),
+        ("unet.fc.lora.down.weight", "unet.fc.lora.up.weight"),
+        ("fc.lora_A", "fc.lora_B"),
+        ("fc.hada_w1_b", "fc.hada_w1_a"),
+    ],
+)
+@pytest.mark.parametrize("base", [{}, STATE], ids=["alone", "unmerged"])
+def test_an_adapter_is_not_a_network(tmp_path, names, base):
+    factors = dict(zip(names, (torch.rand(4, 16), torch.rand(16, 4)), strict=True))
+    save_file(base | factors, tmp_path / "adapter_model.safetensors")
+    for call in (correlation.cross_layer, audit.run, lambda path: models.load(path, arch=ARCH)):
+        with pytest.raises(ValueError, match=r"LoRA adapter.*merge_and_unload"):
+            call(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stored", "other"),
+    [
+        ({"model": STATE, "model_ema": OTHER, "epoch": 9}, "model_ema"),
+        ({"state_dict": STATE, "state_dict_ema": OTHER}, "state_dict_ema"),
+        ({"params": STATE, "params_ema": OTHER}, "params_ema"),
+        ({"net": STATE, "swa": prefixed("module.", OTHER)}, "swa"),
+        ({"state_dict": prefixed("model.", STATE) | prefixed("ema.", OTHER)}, "ema"),
+        (prefixed("student.", STATE) | prefixed("teacher.", OTHER), "teacher"),
+    ],
+)
+def test_a_second_set_of_weights_is_mentioned_and_can_be_chosen(tmp_path, stored, other):
+    torch.save(stored, path := tmp_path / "w.pt")
+    with pytest.warns(UserWarning, match=f"add ::{other} to its path"):
+        same_pairs(path)
+        notes = audit.run(path, arch=ARCH).tables["notes"]
+    assert notes.text.str.contains(f"::{other}").any()
+    same_pairs(f"{path}::{other}", OTHER)
+    torch.testing.assert_close(models.load(f"{path}::{other}", arch=ARCH).state_dict(), OTHER)
+    with pytest.raises(ValueError, match=f"no weights called 'best'.*{other}"):
+        models.read_state_dict(f"{path}::best")
+
+
+@pytest.mark.parametrize("extra", ["loss.weight", "criterion.pos_weight", "class_counts"])
+def test_what_a_trainer_keeps_beside_the_network_is_set_aside(tmp_path, extra):
+    stored = {"state_dict": prefixed("net.", STATE) | {extra: torch.ones(4)}}
+    torch.save(stored, path := tmp_path / "w.ckpt")
+    with pytest.warns(UserWarning, match=f"{extra.partition('.')[0]}.*set aside"):
+        torch.testing.assert_close(models.load(path, arch=ARCH).state_dict(), STATE)
+
+
+def test_a_layer_is_never_set_aside(tmp_path):
+    torch.save(prefixed("net.", STATE) | {"head.weight": torch.ones(2, 4)}, tmp_path / "w.pt")
+    with pytest.raises(ValueError, match="does not fit"):
+        models.load(tmp_path / "w.pt", arch=ARCH)
+
+
+def test_a_score_saved_under_numpy_1_does_not_stop_the_weights(tmp_path):
+    stored = {"model": STATE, "best": np.float64(0.9), "curve": np.arange(3)}
+    torch.save(stored, tmp_path / "new.pt", pickle_protocol=2)
+    with (
+        zipfile.ZipFile(tmp_path / "new.pt") as new,
+        zipfile.ZipFile(tmp_path / "w.pt", "w") as old,
+    ):
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b"numpy._core", b"numpy.core"))
+    assert pickle.GLOBAL + b"numpy.core.multiarray" in (tmp_path / "w.pt").read_bytes()
+    same_pairs(tmp_path / "w.pt")
+
+
+@pytest.mark.parametrize("name", ["w.safetensors", "w.pt"])
+def test_no_damage_changes_a_weight(tmp_path, name):
+    net, path = models.MLP((6,), 3, width=20), tmp_path / name
+    models.save(net, path) if name != "w.pt" else torch.save(net.state_dict(), path)
+    whole, refused = path.read_bytes(), 0
+    for place in range(0, len(whole), 7):
+        for block in (bytes([whole[place] ^ 1]), bytes(min(64, len(whole) - place))):
+            path.write_bytes(whole[:place] + block + whole[place + len(block) :])
+            try:
+                found = models.read_state_dict(path)
+            except ValueError as error:
+                assert "damaged" in str(error)
+                refused += 1
+            else:
+                torch.testing.assert_close(found, dict(net.state_dict()), rtol=0, atol=0)
+    assert refused > len(whole) / 7
+
+
+def test_a_file_saved_with_no_checksums_opens(tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(STATE, tmp_path / "w.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    same_pairs(tmp_path / "w.pt")
+
+
+@pytest.mark.parametrize("header", ['{"format": 1, "mlp"', '{"format": 1, "mlp": {}}', "[]"])
+def test_a_damaged_header_with_no_checksum_is_named(tmp_path, header):
+    save_file(STATE, tmp_path / "weights.safetensors", {"xlc": header})
+    with pytest.raises(ValueError, match=r"weights\.safetensors is.*damaged"):
+        models.load(tmp_path)
+
+
+def test_an_index_cannot_point_outside_its_folder(tmp_path):
+    index = {"weight_map": dict.fromkeys(STATE, "../model.safetensors")}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    with pytest.raises(ValueError, match="stand beside it"):
+        models.read_state_dict(tmp_path)
+
+
+def test_a_module_with_adapters_in_it_is_warned_about():
+    net = nn.Sequential(nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 3))
+    net[0].lora_A, net[0].lora_B = nn.Linear(6, 2), nn.Linear(2, 5)
+    with pytest.warns(UserWarning, match="LoRA adapter"):
+        correlation.cross_layer(net)

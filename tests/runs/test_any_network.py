@@ -1,0 +1,144 @@
+"""A run's folder means the same network to every tool, and killed runs resume."""
+
+import pytest
+import torch
+
+from xlc_helpers import audit, correlation, data, density, measures, models, robustness, runs
+from xlc_helpers.certificates import procedure
+from xlc_helpers.runs import certify, features, train
+from xlc_helpers.runs import measures as measures_run
+
+SMALL = {"limit": 128, "epochs": 2, "batch_size": 32, "attack_steps": 2, "device": "cpu"}
+RECIPE = SMALL | {"optimizer": "sgd", "lr": 0.05, "schedule": "cosine", "robust_size": 8}
+FEATURES = {"train_images": 128, "test_images": 64, "n_subsets": 1, "dim": 2, "n_terms": 3}
+FEATURES |= {"device": "cpu"}
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        {"model": "small_cnn"},
+        {"model": "resnet20", "scaling": "symmetric"},
+        {"model": "test_resnet", "size": 32},
+        {"model": "torchvision:squeezenet1_1", "size": 32, "lr": 0.001},
+        {"bias": True, "scaling": "unit", "width": 16, "activation": "relu"},
+    ],
+    ids=lambda network: network.get("model", "mlp"),
+)
+def test_a_run_folder_goes_through_every_tool(tmp_path, monkeypatch, network):
+    record = train.run(train.TrainSettings(**RECIPE | network, out=str(tmp_path)), progress=False)
+    folder, found = record.folder, record.results
+    assert ("width" in record.settings) == ("model" not in network)
+    digits = data.load("digits", network.get("size"), 128)
+    net, x, y = models.load(folder), digits.x_test, digits.y_test
+    loss = torch.nn.functional.cross_entropy(net(x), y).item()
+    assert loss == pytest.approx(found["test_loss"], rel=1e-4)
+    assert correlation.cross_layer(folder).tau.mean() == pytest.approx(found["tau_mean"])
+    assert measures.log_spectral_norm(folder) == measures.log_spectral_norm(net)
+    assert measures.jacobian_norm(folder, x[:2]) == measures.jacobian_norm(net, x[:2])
+
+    # The audit and the features run get the digits at their own size, and must resize them.
+    audited = audit.Audit([folder], None, "digits", None, "cpu", audit.AuditOptions(limit=8))
+    subject = audited.cases[0].subject
+    whole = data.load("digits", network.get("size"))
+    risk = robustness.risk(subject.model, *subject.samples.test.take(range(len(whole.y_test))))
+    assert risk == pytest.approx(robustness.risk(net, whole.x_test, whole.y_test))
+    torch.testing.assert_close(subject.model.eval()(x), net(x))
+
+    def first_layer_only(model, *rest):
+        torch.testing.assert_close(model(x), net(x), atol=1e-4, rtol=1e-4)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(features, "_analyse", first_layer_only)
+    with pytest.raises(KeyboardInterrupt):
+        features.run(features.FeatureSettings(**FEATURES, weights=str(folder), out=str(tmp_path)))
+
+
+def test_a_features_record_names_the_folders_architecture(tmp_path):
+    shared = {"out": str(tmp_path)}
+    folder = train.run(train.TrainSettings(**RECIPE, **shared, model="resnet20")).folder
+    settings = features.FeatureSettings(**FEATURES, **shared, weights=str(folder), layers=["relu"])
+    assert features.run(settings, progress=False).settings["arch"] == "resnet20"
+    with pytest.raises(ValueError, match="resnet20"):
+        features.run(settings.model_copy(update={"arch": "resnet18"}))
+
+
+def test_the_measures_run_takes_a_cnn_and_leaves_out_what_does_not_apply(tmp_path):
+    options = RECIPE | {"model": "resnet20", "stop_loss": None, "test_limit": 16, "limit": 32}
+    record = measures_run.run(measures_run.MeasuresSettings(**options, out=str(tmp_path)))
+    assert "depth" not in record.settings and record.results["log_path_norm"] is None
+    norm = measures.log_spectral_norm(record.folder)
+    assert record.results["log_spectral_norm"] == pytest.approx(norm)
+    assert list(record.table("taps").layer) == ["relu", "layer1", "layer2", "layer3"]
+
+
+def killed_at_second_call(monkeypatch, module, name, run):
+    """The record of ``run`` resumed after a kill, and how often ``name`` was called in all."""
+    real, calls = getattr(module, name), []
+
+    def counted(*arguments, **options):
+        calls.append(name)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(module, name, counted)
+    with pytest.raises(KeyboardInterrupt):
+        run("broken")
+    return run("broken"), len(calls)
+
+
+def untimed(record):
+    tables = {name: table | {"seconds": 0} for name, table in record.tables.items()}
+    return record.id, record.results, tables
+
+
+def test_features_resume_by_layer(tmp_path, monkeypatch):
+    def run(out):
+        settings = features.FeatureSettings(**FEATURES, epochs=1, out=str(tmp_path / out))
+        return features.run(settings, progress=False)
+
+    unbroken = run("whole")
+    resumed, calls = killed_at_second_call(monkeypatch, features, "_copulas", run)
+    assert untimed(resumed) == untimed(unbroken) and calls == len(resumed.table("layers")) + 1
+    assert not (resumed.folder / "stages").exists()
+
+
+def test_certify_resumes_by_candidate(tmp_path, monkeypatch):
+    options = {"limit": 120, "width": 8, "prior_epochs": 2, "posterior_epochs": 2, "passes": 2}
+
+    def run(out):
+        settings = certify.CertifySettings(**options, device="cpu", out=str(tmp_path / out))
+        return certify.run(settings, progress=False)
+
+    real, unbroken_calls = procedure.learn_posterior, []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            procedure, "learn_posterior", lambda *a, **k: unbroken_calls.append(1) or real(*a, **k)
+        )
+        unbroken = run("whole")
+    resumed, calls = killed_at_second_call(monkeypatch, procedure, "learn_posterior", run)
+    assert untimed(resumed) == untimed(unbroken) and calls == len(unbroken_calls) + 1
+    saved = (models.read_state_dict(r.folder / certify.POSTERIOR_FILE) for r in (resumed, unbroken))
+    torch.testing.assert_close(*saved, rtol=0, atol=0)
+
+
+def test_a_new_copula_method_makes_a_new_run(tmp_path, monkeypatch):
+    settings = features.FeatureSettings(**FEATURES, epochs=1, layers=["3"], out=str(tmp_path))
+    first, usual = features.run(settings, progress=False), density.default_methods
+
+    def with_one_more(dim, **options):
+        return usual(dim, **options) | {"mine": usual(dim, **options)["gaussian"]}
+
+    monkeypatch.setattr(density, "default_methods", with_one_more)
+    second = features.run(settings, progress=False)
+    assert second.id != first.id and "mine" in set(second.table("scores").method)
+
+
+def test_a_warning_about_the_weights_reaches_the_record(tmp_path):
+    state = models.build("small_cnn", (1, 8, 8), 10).state_dict()
+    torch.save({"model": state, "model_ema": state}, path := tmp_path / "w.pt")
+    settings = FEATURES | {"weights": str(path), "layers": ["3"], "n_subsets": 0}
+    with pytest.warns(UserWarning, match="model_ema"):
+        record = features.run(features.FeatureSettings(**settings, out=str(tmp_path)))
+    assert any("model_ema" in text for text in runs.read_record(record.folder).warnings)

@@ -1,0 +1,168 @@
+"""The architectures that a name may mean, sized to a state dict."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from xlc_helpers import _plugins
+from xlc_helpers.models import building
+from xlc_helpers.models.building import TIMM, TORCHVISION, Blueprint
+from xlc_helpers.models.loading import hubs
+from xlc_helpers.models.loading.configurations import timm_preprocessing, torchvision_preprocessing
+from xlc_helpers.models.loading.matching import layer_keys, load_into, readings
+from xlc_helpers.models.loading.state_dicts import adapter_problem, without_companions
+from xlc_helpers.models.preprocessing import OWN, Preprocessing
+
+State = Mapping[str, Tensor]
+# The shape of one input and the number of classes, if they are known. Finding out may be slow.
+Sizes = Callable[[], tuple[tuple[int, ...], int] | None]
+Built = tuple[nn.Module, Preprocessing]
+# timm writes VGG's dense layers as convolutions, under other names.
+_TIMM_VGG = {"classifier.0": "pre_logits.fc1", "classifier.3": "pre_logits.fc2"}
+_TIMM_VGG["classifier.6"] = "head.fc"
+
+
+class MismatchError(ValueError):
+    """The weights are not those of the architecture."""
+
+
+def first_fit(arch: str, options: Iterable[Built], state: State, source: str) -> Built:
+    """The first of the ``options`` that takes the weights, holding them."""
+    problems = []
+    for model, preprocessing in options:
+        fitted = _as_timm_vgg(state, model) if arch.startswith(TIMM) else state
+        if (problem := load_into(model, fitted, source)) is None:
+            return model, preprocessing
+        problems.append(problem)
+    raise MismatchError(
+        adapter_problem(state, source)
+        or f"{source} does not fit the architecture {arch}: {problems[0]}"
+    )
+
+
+def candidates(arch: str, state: State, sizes: Sizes) -> Iterator[Built]:
+    library = building.library_of(arch)
+    if library is None:
+        yield from _own(arch, sizes) if building.is_code(arch) else _ours(arch, state, sizes)
+    elif library == TORCHVISION:
+        yield _torchvision(arch, state)
+    else:
+        import torchvision.models as zoo
+
+        yield _timm(arch.removeprefix(TIMM), state)
+        # The two libraries share many names, and not always the layout of the weights.
+        if (name := arch.partition(".")[0]) in zoo.list_models(zoo):
+            yield _torchvision(name, state)
+
+
+def from_timm_folder(folder: Path, state: State) -> Built:
+    """The network that timm builds from a folder's ``config.json``."""
+    return _timm(f"local-dir:{folder}", state)
+
+
+def _ours(arch: str, state: State, sizes: Sizes) -> Iterator[Built]:
+    kept = without_companions(state)
+    layers = [kept[key] for key in layer_keys(kept)]
+    filters, heads = ([w for w in layers if w.ndim == ndim] for ndim in (4, 2))
+    channels = min((w.shape[1] for w in filters), default=3)
+    n_classes, inputs = heads[-1].shape if heads else (10, 1)
+    if arch not in building.BLOCKS:
+        yield building.construct(Blueprint(arch, (channels, 32, 32), n_classes)), Preprocessing()
+        return
+    # The last layer's size tells the grid that it reads, and only the data tell the image's size.
+    blocks = building.BLOCKS[arch]
+    cells = max(1, inputs // blocks[-1][-1])
+    image = [2 ** len(blocks) * math.isqrt(cells)] * 2
+    known = sizes() if cells > 1 else None
+    for sides in ([known[0][1:]] if known else []) + [image]:
+        yield building.construct(Blueprint(arch, (channels, *sides), n_classes)), OWN
+
+
+def _timm(name: str, state: State) -> Built:
+    import timm
+
+    try:
+        model = timm.create_model(name)
+    except (RuntimeError, TypeError, KeyError) as error:
+        raise ValueError(f"timm cannot build {name!r}: {error}") from error
+    if changed := _changed_sizes(model, _as_timm_vgg(state, model), ("in_chans", "num_classes")):
+        model = timm.create_model(name, **changed)  # type: ignore[arg-type]
+    return model, timm_preprocessing(model)
+
+
+def _torchvision(arch: str, state: State) -> Built:
+    import torchvision.models as zoo
+
+    name, weights = hubs.torchvision_weights(arch)
+    preprocessing = torchvision_preprocessing(weights)
+    # What torchvision's builders set only when they load the weights themselves.
+    options: dict[str, Any] = {"image_size": preprocessing.size} if name.startswith("vit_") else {}
+    if name in building.INCEPTIONS:
+        auxiliary = any("aux" in key.lower() for key in state)
+        options = {"transform_input": True, "aux_logits": auxiliary, "init_weights": False}
+    model = zoo.get_model(name, **options)
+    if changed := _changed_sizes(model, state, (None, "num_classes")):
+        model = zoo.get_model(name, **options, **changed)
+    return model, preprocessing
+
+
+def _changed_sizes(
+    model: nn.Module, state: State, options: tuple[str | None, str]
+) -> dict[str, int]:
+    """The input channels and the classes that the weights have, where the default differs."""
+    wanted, changed = model.state_dict(), {}
+    keys, (*_, (state, _)) = layer_keys(wanted), readings(state, wanted)
+    for option, key, axis in zip(options, (keys[0], keys[-1]), (1, 0), strict=True):
+        if option and key in state and state[key].ndim == wanted[key].ndim:
+            changed[option] = state[key].shape[axis]
+            if changed[option] == wanted[key].shape[axis]:
+                del changed[option]
+    if keys[-1] not in state and options[0]:
+        changed["num_classes"] = 0  # A timm backbone, saved without its head.
+    return changed
+
+
+def _own(spec: str, sizes: Sizes) -> Iterator[Built]:
+    """A callable whose arguments all have defaults is tried without them, and then with them."""
+    make = _plugins.load(spec)
+    if bare := _accepts(make):
+        model = building.call_own(spec, make)
+        yield model, timm_preprocessing(model)
+    if _accepts(make, None, None) and (known := sizes()):
+        try:
+            model = building.call_own(spec, make, *known)
+        except (TypeError, ValueError):
+            if bare:
+                return  # Its arguments mean something else.
+            raise
+        yield model, timm_preprocessing(model)
+    elif not bare:
+        raise ValueError(
+            "The architecture's callable takes arguments. It must take none or, when data is "
+            "given, (shape, n_classes)."
+        )
+
+
+def _accepts(make: Callable[..., Any], *arguments: Any) -> bool:
+    try:
+        inspect.signature(make).bind(*arguments)
+    except TypeError:
+        return False
+    return True
+
+
+def _as_timm_vgg(state: State, model: nn.Module) -> State:
+    wanted = model.state_dict()
+    if "classifier.6.weight" not in state or "pre_logits.fc1.weight" not in wanted:
+        return state
+    renamed = {}
+    for key, tensor in state.items():
+        layer, _, kind = key.rpartition(".")
+        key = f"{_TIMM_VGG.get(layer, layer)}.{kind}"
+        fits = key in wanted and tensor.numel() == wanted[key].numel()
+        renamed[key] = tensor.reshape(wanted[key].shape) if fits else tensor
+    return renamed

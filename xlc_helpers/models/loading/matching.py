@@ -1,0 +1,93 @@
+"""Putting a state dict into an architecture, or saying why it does not fit."""
+
+from collections.abc import Iterator, Mapping
+
+from torch import Tensor, nn
+
+from xlc_helpers.models.loading.state_dicts import (
+    tidy_state_dict,
+    warn_set_aside,
+    without_companions,
+)
+
+
+def load_into(model: nn.Module, state: Mapping[str, Tensor], source: str) -> str | None:
+    """Load the weights, or return what stops that. No layer of the network may be left over."""
+    problems = []
+    for fitted, aside in readings(state, model.state_dict()):
+        if (problem := _mismatch(fitted, model)) is None:
+            warn_set_aside(aside, source)
+            _load(model, fitted)
+            return None
+        problems.append(problem)
+    return problems[-1]
+
+
+def readings(
+    state: Mapping[str, Tensor], wanted: Mapping[str, Tensor]
+) -> Iterator[tuple[dict[str, Tensor], list[str]]]:
+    """The tensors that may be the network's, with the keys set aside; first all, then fewer."""
+    yield _without_prefix(state, wanted), []
+    kept = without_companions(state)
+    # Beside the one submodule with layers, a wrapper may keep class weights and counters.
+    owners = {key.partition(".")[0] for key in layer_keys(kept)}
+    if len(owners) == 1 and not kept.keys() & wanted.keys():
+        kept = {key: value for key, value in kept.items() if key.partition(".")[0] in owners}
+    if len(kept) < len(state):
+        yield _without_prefix(kept, wanted), [key for key in state if key not in kept]
+
+
+def layer_keys(state: Mapping[str, Tensor]) -> list[str]:
+    return [k for k, v in state.items() if k.endswith("weight") and v.ndim >= 2]
+
+
+def _without_prefix(state: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Drop a prefix that a training wrapper put on every key, such as Lightning's ``model.``."""
+    stripped = dict(state)
+    while not stripped.keys() & wanted.keys():
+        parts = [key.partition(".") for key in stripped]
+        if len({head for head, _, _ in parts}) > 1 or not all(rest for _, _, rest in parts):
+            return dict(state)
+        stripped = {rest: stripped[head + dot + rest] for head, dot, rest in parts}
+    return stripped
+
+
+def _mismatch(state: Mapping[str, Tensor], model: nn.Module) -> str | None:
+    wanted = tidy_state_dict(model.state_dict(), "The architecture")
+    # Files leave out batch counters, and safetensors keeps one of each set of tied weights.
+    tied = {wanted[key].data_ptr() for key in state if key in wanted}
+    missing = [
+        key
+        for key, value in wanted.items()
+        if key not in state and not key.endswith("batches_tracked") and value.data_ptr() not in tied
+    ]
+    extra = [key for key in state if key not in wanted]
+    reshaped = [key for key in wanted if key in state and state[key].shape != wanted[key].shape]
+    head = next(reversed(layer_keys(wanted)), "")
+    only_head = head in reshaped and set(reshaped) <= {head, head.replace("weight", "bias")}
+    if only_head and not missing + extra and state[head].shape[1:] == wanted[head].shape[1:]:
+        return (
+            f"its last layer has {len(state[head])} classes, and the architecture's has "
+            f"{len(wanted[head])}. Build the model with {len(state[head])} classes."
+        )
+    faults = []
+    if missing:
+        faults.append(f"it lacks {len(missing)} tensors, such as {missing[0]!r}")
+    if extra:
+        faults.append(f"it has {len(extra)} tensors too many, such as {extra[0]!r}")
+    if reshaped:
+        key = reshaped[0]
+        faults.append(
+            f"{len(reshaped)} tensors have another shape, such as {key!r}, which is "
+            f"{tuple(state[key].shape)} and should be {tuple(wanted[key].shape)}"
+        )
+    return f"{'; '.join(faults)}. Check the architecture." if faults else None
+
+
+def _load(model: nn.Module, state: dict[str, Tensor]) -> None:
+    wanted = model.state_dict()
+    for key in [key for key in state if f"{key}_mask" in wanted]:
+        # The architecture prunes itself, and the file's masks have been applied already.
+        state[f"{key}_orig"], state[f"{key}_mask"] = state[key], state[key] != 0
+    if model.load_state_dict(state, strict=False).unexpected_keys == list(state):
+        raise ValueError("The architecture is compiled or parallel. Return the plain model.")

@@ -1,0 +1,69 @@
+"""Reading what ``torch.save`` wrote, without running any code in it."""
+
+import pickle
+import re
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+_REMEDY = (
+    "Where you trust it, load it yourself and save the weights alone with "
+    'torch.save(model.state_dict(), "weights.pt").'
+)
+# What training scripts store beside the weights: arguments, scores, paths and random states.
+_BYSTANDERS = (
+    *("argparse.Namespace", "types.SimpleNamespace", "builtins.range", "numpy.ndarray"),
+    *("datetime.datetime", "datetime.date", "datetime.timedelta", "datetime.timezone"),
+    *(f"pathlib{local}.{os}Path" for local in ("", "._local") for os in ("Posix", "Windows")),
+    # NumPy 2 renamed its core.
+    *(f"numpy.{c}.multiarray.{f}" for c in ("core", "_core") for f in ("scalar", "_reconstruct")),
+    "numpy.dtype",
+    *(f"numpy.dtypes.{name}" for name in dir(np.dtypes) if name.endswith("DType")),
+)
+
+
+class _Ignored:
+    """Stands in for a bystander, so that not even its constructor runs."""
+
+    def __init__(self, *_: Any) -> None: ...
+
+    def __setstate__(self, _: Any) -> None: ...
+
+
+def read_pickle(file: Path) -> object:
+    try:
+        _check_archive(file)
+        stand_ins: list[Any] = [(_Ignored, name) for name in _BYSTANDERS]
+        with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # They precede the errors explained below.
+            return torch.load(file, map_location="cpu", weights_only=True)
+    except MemoryError:
+        raise
+    except Exception as error:  # A damaged archive can raise almost anything.
+        raise ValueError(_why_unreadable(file, error)) from error
+
+
+def _check_archive(file: Path) -> None:
+    """torch stores a checksum for each tensor, unless told not to, but never reads it."""
+    with file.open("rb") as stream:
+        if stream.read(2) != b"PK":
+            return
+        with zipfile.ZipFile(stream) as archive:
+            if any(member.CRC for member in archive.infolist()) and archive.testzip():
+                raise zipfile.BadZipFile
+
+
+def _why_unreadable(file: Path, error: Exception) -> str:
+    named = re.search(r"GLOBAL (\S+)", str(error))
+    if isinstance(error, pickle.UnpicklingError) and named:
+        return (
+            f"{file} holds a pickled whole model or other Python objects ({named[1]!r}), and "
+            f"opening it would run its code. {_REMEDY}"
+        )
+    if "TorchScript" in str(error):
+        return f"{file} is a TorchScript archive, which holds code. {_REMEDY}"
+    return f"{file} is truncated or damaged, or is not a weights file. Download or save it again."
