@@ -49,6 +49,7 @@ parts:
     chapters:
       - file: book/manual/running
       - file: book/manual/training
+      - file: book/manual/models
       - file: book/manual/sweeps
       - file: book/manual/audit
       - file: book/manual/features
