@@ -28,6 +28,7 @@ html:
   home_page_in_navbar: true
 
 sphinx:
+  recursive_update: true
   config:
     # The whole list, to leave out sphinx_thebe: it declares its script twice, which is an error.
     extensions:
@@ -46,10 +47,15 @@ sphinx:
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year
+    # Notebooks cite by plain links to these anchors, as JupyterLab cannot read a bibliography.
+    bibtex_cite_id: "cite-{key}"
+    nitpick_ignore_regex: [[myst, "cite-.*"]]
     html_static_path: [book/_static]
-    # The theme reports an error in the console unless a mode is set.
-    html_context: {default_mode: light}
+    html_context: {default_mode: auto}
     html_css_files: [book.css]
+    html_js_files: [book.js]
+    # Anything here makes a second, hidden header bar, whose buttons take the menus' handlers.
+    html_theme_options: {navbar_persistent: []}
     myst_heading_anchors: 3
     nb_execution_show_tb: true
     nb_render_markdown_format: myst

@@ -9,6 +9,7 @@ import inspect
 import io
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,8 +20,14 @@ from matplotlib.figure import Figure
 from xlc_helpers._files import enclosing_book, packaged_book
 from xlc_helpers._threads import share_cores
 from xlc_helpers.plots import style
+from xlc_helpers.plots.narrow import narrowed
 
 __all__ = ["figure", "results", "say", "sci", "setup", "table"]
+
+_LEGIBLE = 0.8  # The share of its width at which a figure's labels are ten pixels high.
+_PHONE = 640  # Pixels. A narrower window cannot show a full-width figure legibly.
+# The spaces inside "7.57 ± 0.71" or "0.29 [0.11, 0.46]", which must not end a line.
+_BESIDE_A_NUMBER = re.compile(r"(?<=[\d%,±]) (?=[-+±(\[\d])")
 
 
 def setup() -> None:
@@ -52,19 +59,25 @@ def sci(value: float, digits: int = 2) -> str:
 
 def figure(fig: Figure, *, caption: str, alt: str) -> None:
     """Show a figure with its caption, and alt text for those who cannot see it."""
-    png = io.BytesIO()
-    fig.savefig(png, format="png", dpi=150)
     if fig.canvas.manager is not None:
         from matplotlib import pyplot
 
         pyplot.close(fig)  # Or the notebook would show it a second time.
-    width = round(100 * fig.get_figwidth())
-    encoded, described = (
-        base64.b64encode(png.getvalue()).decode(),
-        html.escape(" ".join(alt.split())),
-    )
+    small = narrowed(fig)
+    width, encoded = round(100 * fig.get_figwidth()), _png(fig, dpi=150)
+    legible = round(_LEGIBLE * 100 * (small or fig).get_figwidth())
     # The book's renderer drops the alt text of a plain image, but keeps HTML as it is.
-    tag = f'<img alt="{described}" width="{width}" src="data:image/png;base64,{encoded}">'
+    tag = (
+        f'<img alt="{html.escape(" ".join(alt.split()))}" width="{width}" '
+        f'style="--legible-width: {legible}px" src="data:image/png;base64,{encoded}">'
+    )
+    if small:
+        kind = "stacked" if len(small.axes) > 1 else "single"
+        tag = (
+            f'<picture class="{kind}"><source media="(max-width: {_PHONE}px)" '
+            f'width="{round(110 * small.get_figwidth())}" '
+            f'srcset="data:image/png;base64,{_png(small, dpi=180)}">{tag}</picture>'
+        )
     display({"text/html": tag, "image/png": encoded}, raw=True)
     say(f"**Figure.** {' '.join(caption.split())}")
 
@@ -84,10 +97,17 @@ def table(frame: pd.DataFrame, *, caption: str, formats: Mapping[str, str] | Non
     say(f"**Table.** {' '.join(caption.split())}\n\n{lines}")
 
 
+def _png(fig: Figure, dpi: int) -> str:
+    png = io.BytesIO()
+    fig.savefig(png, format="png", dpi=dpi)
+    return base64.b64encode(png.getvalue()).decode()
+
+
 def _cell(value: object, spec: str | None) -> str:
     if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
         return "–"
     if spec == "sci":
         return sci(float(value))  # type: ignore[arg-type]
     text = format(value, spec or (".4g" if isinstance(value, float) else ""))
-    return " ".join(text.split()).replace("|", r"\|")
+    text = " ".join(text.split()).replace("|", r"\|")
+    return _BESIDE_A_NUMBER.sub("\N{NO-BREAK SPACE}", text) if "$" not in text else text

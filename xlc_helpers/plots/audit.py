@@ -32,7 +32,7 @@ def pairs(table: pd.DataFrame, level: float = LEVEL) -> Figure:
     left.set_ylim(min(-3, left.get_ylim()[0]), max(3, left.get_ylim()[1]))
     right.use_sticky_edges = False
     right.axhline(0, color=style.GREY, linewidth=0.8)
-    left.set(ylabel=r"$\hat\tau$ / null s.d.", title="Correlation (grey: null ± 2 s.d.)")
+    left.set(ylabel=r"$\hat\tau$ / null s.d.", title="Correlation (grey: chance)")
     right.set(ylabel="alignment", title="Alignment")
     return _finish(figure, table, "pair")
 

@@ -18,15 +18,13 @@ def profiles_and_null(a: np.ndarray, b: np.ndarray, null: np.ndarray, sd: float)
     units.set(
         xlabel="Incoming profile $b_k$",
         ylabel="Outgoing profile $a_k$",
-        title="One point a hidden unit",
+        title="Each point is a hidden unit",
     )
     shuffles.hist(null, bins=40, density=True, color=style.SKY, label="Shuffles")
     grid = np.linspace(-4 * sd, 4 * sd, 200)
-    shuffles.plot(
-        grid, stats.norm.pdf(grid, scale=sd), color=style.BLACK, label="Normal, exact s.d."
-    )
+    shuffles.plot(grid, stats.norm.pdf(grid, scale=sd), color=style.BLACK, label="Normal curve")
     shuffles.axvline(np.mean(a * b), color=style.RED, label="Observed")
-    shuffles.set(xlabel=r"$\hat\tau$", ylabel="Density", title="The permutation null")
+    shuffles.set(xlabel=r"Correlation $\hat\tau$", ylabel="Density", title="The permutation null")
     shuffles.set_ylim(top=1.45 * shuffles.get_ylim()[1])
     shuffles.ticklabel_format(axis="x", scilimits=(-2, 2))
     shuffles.legend(loc="upper left", frameon=True, edgecolor="none")
@@ -68,7 +66,7 @@ def risk_against_radius(table: pd.DataFrame, n: int) -> Figure:
         )
     axes.set(
         xlabel=r"Attack radius $\varepsilon$ ($\ell_2$, pixel units)",
-        ylabel="PGD test risk (points)",
+        ylabel="Test error under attack (%)",
     )
     axes.legend()
     return figure
@@ -80,6 +78,6 @@ def spectra(singular_values: Mapping[str, np.ndarray], rank: int) -> Figure:
     for (name, values), marker in zip(singular_values.items(), style.MARKERS, strict=False):
         axes.semilogy(np.arange(1, len(values) + 1), values / values[0], marker=marker, label=name)
     axes.axvline(rank + 0.5, color=style.GREY, linestyle="--", label="Width of the first layer")
-    axes.set(xlabel="Rank", ylabel="Singular value / largest")
+    axes.set(xlabel="Singular values, from the largest", ylabel="Singular value / largest")
     axes.legend()
     return figure

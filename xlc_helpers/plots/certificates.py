@@ -49,7 +49,7 @@ def ensemble(summaries: pd.DataFrame, information: pd.DataFrame) -> Figure:
         drawn = bars.bar(
             np.arange(2) + 0.27 * shift, mean, 0.27, yerr=2 * error, color=colour, label=sample
         )
-        bars.bar_label(drawn, fmt="{:z.2f}", fontsize=7)
+        bars.bar_label(drawn, fmt="{:z.2f}", fontsize=8)
     bars.set_xticks(range(2), _SUMMARIES.values())
     bars.set_ylabel("multi-information (nats)")
     figure.legend(loc="outside lower right", ncols=3)

@@ -114,7 +114,9 @@ def layers_through_training(history: pd.DataFrame) -> Figure:
             pairs, [last[f"tau_{k}"] / last[f"null_sd_{k}"] for k in pairs], "o", color=style.RED
         )
     null_band(summary, np.array([0.5, len(pairs) + 0.5]), np.ones(2), alpha=0.3)
-    summary.set(title="Last epoch", xlabel="Pair", ylabel=r"$\hat\tau$ / chance s.d.", xticks=pairs)
+    summary.set(
+        title="Last epoch", xlabel="Pair of layers", ylabel=r"$\hat\tau$ / null s.d.", xticks=pairs
+    )
     for axes in panels[len(pairs) + 1 :]:
         axes.remove()
     return figure

@@ -112,7 +112,7 @@ def ranking(tables: Mapping[str, Mapping[str, pd.DataFrame]]) -> Figure:
             y, colour = table.measure.map(order.index) + 0.3 * k - 0.15, style.PALETTE[k]
             axis.hlines(y, table.score_low, table.score_high, color=colour, linewidth=1.2)
             axis.plot(table.score, y, style.MARKERS[k], color=colour, label=score)
-        axis.set(title=outcome, xlabel="Rank correlation on the second seed")
+        axis.set(title=outcome, xlabel="Rank correlation,\non the second seed")
     axes[0, 0].set_yticks(range(len(order)), [NAMES.get(name, name) for name in order])
     axes[0, 0].invert_yaxis()
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)

@@ -38,13 +38,13 @@ def curves(history: pd.DataFrame) -> Figure:
         )
     risks.set(ylabel="Risk (points)", ylim=(-2, 102))
     losses.set(ylabel="Cross entropy (nats)")
-    taus.set(ylabel=r"$\hat\tau$, over $\pm2$ null s.d.")
+    taus.set(ylabel=r"Correlation $\hat\tau$ (bands: chance)")
     taus.ticklabel_format(axis="y", scilimits=(-2, 2))
     for axes in (risks, losses, taus):
         axes.set_xlabel("Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         if 0 < len(axes.lines) <= 8:
-            axes.legend(fontsize=7, ncols=1 + len(axes.lines) // 7)
+            axes.legend(fontsize=8, ncols=1 + len(axes.lines) // 7)
     return figure
 
 

@@ -1,10 +1,8 @@
 """The built book, and an audit report, in headless Chromium. Run `make book` first."""
 
-import shutil
-import threading
-from functools import partial
+import re
 from html.parser import HTMLParser
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -15,55 +13,8 @@ from xlc_helpers._files import packaged_book
 pytestmark = pytest.mark.book
 HTML = packaged_book() / "_build" / "html"
 TOC = yaml.safe_load((packaged_book() / "_toc.yml").read_text())
+FAULTS = Path(__file__).with_name("layout_faults.js").read_text()
 PAGES = [TOC["root"], *(chapter["file"] for part in TOC["parts"] for chapter in part["chapters"])]
-
-
-class Quiet(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture(scope="module")
-def site():
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=HTML))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.server_port}"
-    server.shutdown()
-    server.server_close()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    path = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    assert path, "Install Chromium, and put it on PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def page(browser, site):
-    """A tab that collects its problems. Outside requests are noted and never sent."""
-    tab = browser.new_page()
-    tab.problems = []
-    tab.set_default_timeout(120_000)
-
-    def refuse(route):
-        tab.problems.append(f"outside request: {route.request.url}")
-        route.abort()
-
-    def note(message):
-        if message.type == "error" and not message.location["url"].endswith("favicon.ico"):
-            tab.problems.append(f"{message.text} ({message.location['url']})")
-
-    tab.route(lambda url: not url.startswith((site, "file:", "data:")), refuse)
-    tab.on("console", note)
-    tab.on("pageerror", lambda error: tab.problems.append(str(error)))
-    yield tab
-    tab.close()
 
 
 def broken_images(page):
@@ -74,23 +25,82 @@ def broken_images(page):
     )
 
 
-@pytest.mark.parametrize("name", PAGES)
-def test_page_is_typeset_whole_and_self_contained(page, site, name):
-    assert page.goto(f"{site}/{name}.html").ok
+def visit(page, url, width=1280):
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.goto(url).ok
     if page.locator("article .math").count():
         page.wait_for_function("window.MathJax?.startup?.promise")
         page.evaluate("MathJax.startup.promise.then(() => true)")
+
+
+def layout_faults(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    return page.evaluate(FAULTS)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_page_is_typeset_whole_and_self_contained(page, site, name):
+    visit(page, f"{site}/{name}.html")
     assert page.locator("article .math:not(:has(mjx-container))").all_inner_texts() == []
     errors = page.locator("mjx-merror, mjx-mtext[style*='red']")
     assert errors.evaluate_all("all => all.map(e => e.dataset.mjxError || 'undefined macro')") == []
     assert broken_images(page) == []
     assert page.locator(".output.stderr, .output.traceback").all_inner_texts() == []
+    assert layout_faults(page, 1280) == [] and layout_faults(page, 390) == []
     assert page.problems == []
 
 
-def test_search_finds_a_chapter(page, site):
+@pytest.mark.parametrize(
+    ("name", "spoiler", "fault"),
+    [
+        ("21_what_holds", "span.math {overflow: hidden !important}", "cut off at the side"),
+        ("09_determinant_recursion", "div.math {height: 1em}", "cut off above or below"),
+        ("21_what_holds", ".scrolls::before {content: none !important}", "scrolls with no sign"),
+        ("01_measuring_correlation", "img {min-width: 0 !important; width: 50%}", "small labels"),
+        ("01_measuring_correlation", "pre {white-space: pre-wrap !important}", "code wraps"),
+    ],
+)
+def test_a_spoilt_layout_is_noticed(page, site, name, spoiler, fault):
+    visit(page, f"{site}/notebooks/{name}.html")
+    page.add_style_tag(content=f"article div.cell {spoiler} article {spoiler}")
+    assert any(found.startswith(fault) for found in layout_faults(page, 390))
+
+
+@pytest.mark.parametrize("width", [390, 900])
+@pytest.mark.parametrize(
+    ("button", "link", "leads_to"),
+    [("primary", "Glossary", "glossary.html"), ("secondary", "Exercises", "#exercises")],
+)
+def test_a_menu_opens_and_leads_somewhere(page, site, width, button, link, leads_to):
+    visit(page, f"{site}/notebooks/02_adversarial_risk.html", width)
+    page.set_default_timeout(20_000)
+    page.locator(f"button.{button}-toggle:visible").click()
+    page.locator("dialog[open]").get_by_role("link", name=link).click()
+    page.wait_for_url(f"**/*{leads_to}")
+
+
+def test_there_is_one_search_box(page, site):
+    visit(page, f"{site}/book/glossary.html")
+    assert page.locator(".search-button-field").count() == 1
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_theme_follows_the_system(page, site, scheme):
+    page.emulate_media(color_scheme=scheme)
+    visit(page, f"{site}/book/glossary.html")
+    colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert (int(re.findall(r"\d+", colour)[0]) < 128) == (scheme == "dark")
+    assert page.problems == []
+
+
+def test_search_finds_a_chapter_and_quotes_its_prose(page, site):
     page.goto(f"{site}/search.html?q=TRADES")
     page.wait_for_selector("#search-results a[href*='02_adversarial_risk']")
+    page.wait_for_function("document.querySelector('.search-summary').innerText.match(/found/)")
+    page.wait_for_load_state("networkidle")
+    quotes = page.locator("#search-results .context").all_inner_texts()
+    furniture = re.compile(r"\\[a-z(\[]|Skip to|Ctrl|\.ipynb|\.pdf|Show code|import ")
+    assert len(quotes) > 3 and list(filter(furniture.search, quotes)) == []
     assert page.problems == []
 
 

@@ -1,0 +1,33 @@
+// Marks whatever scrolls sideways, so that book.css can say so and the keyboard can reach it.
+const SCROLLERS = ".math, .pst-scrollable-table-container, .cell_output .text_html, pre";
+
+function markScrollers() {
+  for (const box of document.querySelectorAll(`article :is(${SCROLLERS})`)) {
+    const scrolls = box.scrollWidth > box.clientWidth + 4;
+    box.classList.toggle("scrolls", scrolls);
+    if (scrolls) box.tabIndex = 0;
+  }
+}
+
+// Sphinx quotes a page's whole text in a search result, with its menus, code and LaTeX source.
+function quoteProseOnly() {
+  const toText = Search.htmlToText;
+  Search.htmlToText = (html, anchor) => {
+    const page = new DOMParser().parseFromString(html, "text/html");
+    const article = page.querySelector("article");
+    for (const part of article.querySelectorAll(".cell_input, summary")) part.remove();
+    for (const formula of article.querySelectorAll(".math")) {
+      const source = formula.textContent.slice(2, -2);
+      formula.replaceWith(/^[\w .,=<>+-]+$/.test(source) ? source : "…");
+    }
+    return toText(`<main role="main">${article.innerHTML}</main>`, anchor);
+  };
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  // The article changes size with the window, as formulas are typeset, and when a box is opened.
+  const article = document.querySelector("article");
+  if (article) new ResizeObserver(markScrollers).observe(article);
+  window.addEventListener("load", () => window.MathJax?.startup?.promise.then(markScrollers));
+  quoteProseOnly();
+});
