@@ -2,11 +2,16 @@
 const SCROLLERS = ".math, .pst-scrollable-table-container, .cell_output .text_html, pre";
 
 function markScrollers() {
-  for (const box of document.querySelectorAll(`article :is(${SCROLLERS})`)) {
-    const scrolls = box.scrollWidth > box.clientWidth + 4;
-    box.classList.toggle("scrolls", scrolls);
-    if (scrolls) box.tabIndex = 0;
-  }
+  const boxes = [...document.querySelectorAll(`article :is(${SCROLLERS})`)];
+  const tooWide = boxes.map((box) => {
+    // A formula's hidden copy for screen readers is wider than what is drawn.
+    const width = box.querySelector(":scope > * > mjx-math")?.offsetWidth ?? box.scrollWidth;
+    return box.clientWidth > 0 && width > box.clientWidth + 2;
+  });
+  boxes.forEach((box, k) => {
+    box.classList.toggle("scrolls", tooWide[k]);
+    if (tooWide[k]) box.tabIndex = 0;
+  });
 }
 
 // Sphinx quotes a page's whole text in a search result, with its menus, code and LaTeX source.
@@ -27,7 +32,7 @@ function quoteProseOnly() {
 document.addEventListener("DOMContentLoaded", () => {
   // The article changes size with the window, as formulas are typeset, and when a box is opened.
   const article = document.querySelector("article");
-  if (article) new ResizeObserver(markScrollers).observe(article);
+  if (article) new ResizeObserver(() => requestAnimationFrame(markScrollers)).observe(article);
   window.addEventListener("load", () => window.MathJax?.startup?.promise.then(markScrollers));
   quoteProseOnly();
 });

@@ -29,6 +29,10 @@ async () => {
     if (box.tagName === "ARTICLE" || overflow !== "auto") note("cut off at the side", source);
     else if (!signed(box)) note("scrolls with no sign", source);
   }
+  for (const formula of all("span.math.scrolls mjx-math")) {
+    const line = formula.closest(".math");
+    if (formula.offsetWidth < line.clientWidth) note("set apart though it fits", line);
+  }
   // Figures are drawn at 150 dots an inch, or at 180 for a phone, with labels of 9.5 points.
   for (const image of all(".cell_output img")) {
     const dpi = image.currentSrc === image.src ? 150 : 180;
