@@ -69,11 +69,10 @@ def test_a_spoilt_layout_is_noticed(page, site, name, spoiler, fault):
 @pytest.mark.parametrize("width", [390, 900])
 @pytest.mark.parametrize(
     ("button", "link", "leads_to"),
-    [("primary", "Glossary", "glossary.html"), ("secondary", "Exercises", "#exercises")],
+    [("primary", "Glossary", "glossary.html"), ("secondary", "Related work", "#related-work")],
 )
 def test_a_menu_opens_and_leads_somewhere(page, site, width, button, link, leads_to):
-    visit(page, f"{site}/notebooks/02_adversarial_risk.html", width)
-    page.set_default_timeout(20_000)
+    visit(page, f"{site}/book/intro.html", width)
     page.locator(f"button.{button}-toggle:visible").click()
     page.locator("dialog[open]").get_by_role("link", name=link).click()
     page.wait_for_url(f"**/*{leads_to}")

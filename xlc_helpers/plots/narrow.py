@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Collection
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -79,7 +80,9 @@ def _reflow(legend: Legend, figure: Figure) -> float:
     texts = [text.get_text() for text in legend.get_texts()]
     columns = 2 if max(map(len, texts), default=0) <= 22 else 1
     # The legend's own copy of an error bar has lost its marker.
-    bars = {each.get_label(): each for axes in figure.axes for each in axes.containers}
+    bars: dict[Any, Any] = {
+        each.get_label(): each for axes in figure.axes for each in axes.containers
+    }
     new = figure.legend(
         [bars.get(text, handle) for text, handle in zip(texts, legend.legend_handles, strict=True)],
         texts,
