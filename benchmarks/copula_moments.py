@@ -1,13 +1,16 @@
 """Eq. 7 beside a matrix product and a per-sample einsum: python benchmarks/copula_moments.py
 
 At D = 4 and K = 11, a sample costs 2 * 11^4 operations to fit and as many to evaluate. The
-reference is a 1,500-square float64 product on as many threads as BLAS is allowed.
+reference is a 1,500-square float64 product on as many threads as BLAS is allowed. The series
+with ``max_degree=10`` has 1,001 of those terms, and is timed against the full one.
 """
 
 import argparse
 import time
 import tracemalloc
 from collections.abc import Callable
+from copy import copy
+from functools import partial
 
 import numpy as np
 from harness import race, save
@@ -17,6 +20,7 @@ from xlc_helpers import density
 
 TERMS, DIM, SIDE = 11, 4, 1500
 N, N_EINSUM = 200_000, 1000
+SHORT = ", total degree 10"
 
 
 def einsum_fit(u: np.ndarray) -> np.ndarray:
@@ -36,7 +40,7 @@ def rates(rng: np.random.Generator) -> list[dict]:
     np.testing.assert_allclose(einsum_fit(few), copula.moments, atol=1e-12)
     np.testing.assert_allclose(einsum_series(few, copula.moments), copula.series(few), atol=1e-9)
     fourier = density.DCFCopula("fourier").fit(few)
-    work = {
+    work: dict[str, Callable[[], object]] = {
         "matmul": lambda: np.matmul(square, other, out=product),
         "fit, Legendre": lambda: density.DCFCopula().fit(u),
         "fit, Fourier": lambda: density.DCFCopula("fourier").fit(u),
@@ -45,14 +49,21 @@ def rates(rng: np.random.Generator) -> list[dict]:
         "einsum fit": lambda: einsum_fit(few),
         "einsum series": lambda: einsum_series(few, copula.moments),
     }
+    for basis in ("Legendre", "Fourier"):
+        short = density.DCFCopula(basis.lower(), max_degree=TERMS - 1)
+        work[f"fit, {basis}{SHORT}"] = partial(copy(short).fit, u)
+        work[f"series, {basis}{SHORT}"] = partial(short.fit(few).series, u)
     seconds = race(work, rounds=7)
     reference = 2 * SIDE**3 / seconds.pop("matmul") / 1e9
     rows: list[dict] = [{"task": "matmul", "gflops": reference, "share_of_matmul": 1.0}]
     for task, taken in seconds.items():
         n = N_EINSUM if "einsum" in task else N
-        gflops = 2 * TERMS**DIM * n / taken / 1e9
-        row = {"task": task, "n": n, "samples_per_second": n / taken, "gflops": gflops}
-        rows.append(row | {"share_of_matmul": gflops / reference})
+        row = {"task": task, "n": n, "samples_per_second": n / taken}
+        if task.endswith(SHORT):
+            rows.append(row | {"speed_up": seconds[task.removesuffix(SHORT)] / taken})
+        else:
+            gflops = 2 * TERMS**DIM * n / taken / 1e9
+            rows.append(row | {"gflops": gflops, "share_of_matmul": gflops / reference})
     return rows
 
 

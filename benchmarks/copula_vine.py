@@ -1,17 +1,18 @@
 """LogSeriesCopula beside the TLL vine on known laws: python benchmarks/copula_vine.py
 
 Real features are compared by the features run. These cases probe the ends: no dependence, and
-dependence too strong for the grid. Times are processor seconds for one fit on one thread.
+dependence too strong for the grid. Times are wall seconds for one fit on two threads.
 """
 
+from functools import partial
+
 import numpy as np
-from harness import save
+from harness import race, save
 from threadpoolctl import threadpool_limits
 
 from xlc_helpers import density
 
-N_TEST = 49_000
-METHODS = {"log_series": density.LogSeriesCopula, "vine": density.VineCopula}
+N_TEST, THREADS = 49_000, 2
 
 
 def gaussian(correlation: float, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -31,10 +32,18 @@ if __name__ == "__main__":
     cases += [("edge filters", edge_filters(n + N_TEST, rng)) for n in (49_000, 2000)]
     cases += [("Gaussian, 0", gaussian(0, 2000 + N_TEST, rng))]
     for case, x in cases:
-        with threadpool_limits(1):
-            scores = density.compare_copulas(x[N_TEST:], x[:N_TEST], methods=METHODS)
-        row = {"case": case, "n": len(x) - N_TEST}
-        for score in scores.itertuples():
-            row |= {f"{score.method}_gain": score.gain, f"{score.method}_seconds": score.seconds}
-        rows.append(row)
+        pit = density.PIT().fit(x[N_TEST:])
+        u, v = pit.transform(x[N_TEST:]), pit.transform(x[:N_TEST])
+        fits = {
+            "log_series": density.LogSeriesCopula(),
+            "vine": density.VineCopula(threads=THREADS),
+        }
+        with threadpool_limits(THREADS):
+            seconds = race(
+                {name: partial(copula.fit, u) for name, copula in fits.items()}, rounds=1
+            )
+        row = {"case": case, "n": len(u), "threads": THREADS}
+        for name, copula in fits.items():
+            row |= {f"{name}_gain": copula.logpdf(v).mean(), f"{name}_seconds": seconds[name]}
+        rows.append(row | {"share_of_vine": seconds["log_series"] / seconds["vine"]})
     save("copula_vine", rows)

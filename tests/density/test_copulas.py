@@ -48,6 +48,28 @@ def test_misuse(make, gaussian):
         make().fit(gaussian(50, 2, 0)).pdf([(0.5, 0.5, 0.5)])
 
 
+@pytest.mark.parametrize("make", [density.HistogramCopula, density.DCFCopula])
+def test_fitting_in_parts_is_fitting_the_whole(make, gaussian):
+    u, copula = gaussian(500, 2, 0.8), make()
+    for part in np.split(u, [40, 41, 41, 300]):
+        copula.partial_fit(part).logpdf(u[:1])
+    np.testing.assert_allclose(copula.logpdf(u), make().fit(u).logpdf(u), atol=1e-10)
+    with pytest.raises(ValueError, match="2 columns"):
+        copula.partial_fit(u[:, :1])
+
+
+def test_the_vines_settings_reach_its_pairs(gaussian):
+    u = gaussian(500, 2, 0.7)
+    (pair,) = density.VineCopula("parametric").fit(u).model.pair_copulas[0]
+    assert pair.family.name in ("gaussian", "student")
+    assert pair.parameters[0, 0] == pytest.approx(0.7, abs=0.05)
+    rough, smooth = (density.VineCopula(bandwidth=b, grid_size=20).fit(u) for b in (0.1, 4))
+    assert rough.logpdf(u).mean() > smooth.logpdf(u).mean() + 0.1
+    assert rough.model.pair_copulas[0][0].parameters.shape == (20, 20)
+    with pytest.raises(ValueError, match="bandwidth must be a positive"):
+        density.VineCopula(bandwidth=0)
+
+
 def test_gaussian_against_statsmodels(gaussian):
     u = gaussian(5000, 3, 0.6)
     copula = density.GaussianCopula().fit(u)
@@ -59,3 +81,5 @@ def test_gaussian_against_statsmodels(gaussian):
 def test_histogram_by_hand():
     copula = density.HistogramCopula(2).fit([(0.1, 0.1), (0.2, 0.3), (0.9, 0.1), (0.1, 0.4)])
     np.testing.assert_allclose(copula.pdf([(0, 0), (1, 0), (0, 1)]), [2, 1, 0.5])
+    copula.pseudo_count = 3
+    np.testing.assert_allclose(copula.pdf([(0, 0), (1, 0), (0, 1)]), [1.5, 1, 0.75])

@@ -68,10 +68,39 @@ def test_floored_density_integrates_to_one_when_no_grid_is_fine_enough(gaussian,
     assert integral(copula) == pytest.approx(1, abs=1e-3)
 
 
-def test_max_degree_drops_exactly_the_higher_terms(gaussian):
-    u = gaussian(100, 2, 0.5)
-    full, cut = (density.DCFCopula(n_terms=4, max_degree=m).fit(u).moments for m in (None, 3))
-    np.testing.assert_array_equal(cut, np.where(np.add.outer(range(4), range(4)) <= 3, full, 0))
+@pytest.mark.parametrize(
+    ("dim", "n_terms", "degree"),
+    [
+        (1, 5, 2),
+        (2, 4, 3),
+        (3, 4, 0),
+        (3, 5, 7),
+        (4, 11, 10),
+        (4, 4, 2),
+        (4, 3, 8),
+        (5, 4, 5),
+        (7, 3, 4),
+    ],
+)
+def test_max_degree_drops_exactly_the_higher_terms(gaussian, dim, n_terms, degree):
+    u = gaussian(1100, dim, 0.5)
+    full, cut = (density.DCFCopula(n_terms=n_terms, max_degree=m).fit(u) for m in (None, degree))
+    kept = np.indices(full.moments.shape).sum(axis=0) <= degree
+    np.testing.assert_allclose(cut.moments, full.moments * kept, atol=1e-12)
+    assert np.count_nonzero(cut.moments) == kept.sum()
+    assert sum(where.size for where in cut._terms.places()) == kept.sum()
+    phi = printed_basis("legendre", 2 * u[-99:] - 1, n_terms)
+    factors = [item for d in range(dim) for item in (phi[:, d], [dim, d])]
+    plain = np.einsum(full.moments * kept, range(dim), *factors, [dim])
+    np.testing.assert_allclose(cut.series(u)[-99:], 2**dim * plain, atol=1e-9)
+
+
+@pytest.mark.parametrize(("n_terms", "degree"), [(3, None), (5, 4)])
+def test_a_shortened_series_is_the_fit_at_that_size(gaussian, n_terms, degree):
+    u = gaussian(300, 3, 0.8)
+    short = density.DCFCopula(n_terms=8, max_degree=7).fit(u)._shortened(n_terms, degree, 0.2)
+    direct = density.DCFCopula(n_terms=n_terms, max_degree=degree, floor=0.2).fit(u)
+    np.testing.assert_allclose(short.logpdf(u), direct.logpdf(u), atol=1e-10)
 
 
 def test_working_memory_does_not_grow_with_n():

@@ -36,6 +36,19 @@ def test_log_partition_and_gradient_match_a_sum_over_the_grid(dim):
     np.testing.assert_allclose(family.values(theta).ravel(), expected, rtol=1e-6, atol=1e-9)
 
 
+def test_whitening_reaches_the_same_optimum(gaussian):
+    u, family = gaussian(3000, 3, 0.9), PairSeries(Grid(16), 3, 6)
+    moments, ridge = family.moments(u), np.full(3 * 5**2, 0.01)
+    covariance = family.covariance(u, np.random.default_rng(0))
+    plain, whitened = (
+        family.solve(moments, ridge, np.zeros(len(moments)), 3000, each, 1e-12)[0]
+        for each in (None, covariance)
+    )
+    np.testing.assert_allclose(whitened, plain, atol=5e-3)
+    residual = family.log_partition(whitened)[1] - moments
+    np.testing.assert_allclose(family.pair_part(residual + 0.01 * whitened), 0, atol=1e-4)
+
+
 @pytest.mark.parametrize(("dim", "nodes"), [(2, 128), (4, 32)])
 def test_margins_are_uniform_even_when_the_data_are_not(gaussian, dim, nodes):
     copula = density.LogSeriesCopula().fit(gaussian(2000, dim, 0.7) ** 1.3)

@@ -1,14 +1,15 @@
 """Copulas that any estimator should beat, and the vine that is hard to beat."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from xlc_helpers._checks import require_int
+from xlc_helpers._checks import require_choice, require_int
 from xlc_helpers.density._arrays import Array, interior
-from xlc_helpers.density.copula import Copula
+from xlc_helpers.density.copula import AdditiveCopula, Copula
 from xlc_helpers.density.tensor import require_size
 
 
@@ -49,12 +50,13 @@ class GaussianCopula(Copula):
         return ndtr(rng.standard_normal((n, dim)) @ np.linalg.cholesky(self.correlation).T)
 
 
-class HistogramCopula(Copula):
-    """Constant on each of ``bins ** D`` equal cells, with one extra count in every cell."""
+class HistogramCopula(AdditiveCopula):
+    """Constant on each of ``bins ** D`` equal cells, with ``pseudo_count`` added to each count."""
 
-    def __init__(self, bins: int = 10) -> None:
+    def __init__(self, bins: int = 10, *, pseudo_count: float = 1.0) -> None:
         require_int("bins", bins, 1)
-        self.bins = bins
+        _require_positive("pseudo_count", pseudo_count)
+        self.bins, self.pseudo_count = bins, pseudo_count
 
     def _cells(self, u: Array) -> NDArray[np.intp]:
         index = np.minimum((u * self.bins).astype(np.intp), self.bins - 1)
@@ -62,27 +64,53 @@ class HistogramCopula(Copula):
 
     def _fit(self, u: Array, groups: NDArray[np.intp] | None) -> None:
         require_size("bins", self.bins, u.shape[1])
-        counts = np.bincount(self._cells(u), minlength=self.bins ** u.shape[1]) + 1
-        self._masses = counts / counts.sum()
+        self._counts = np.zeros(self.bins ** u.shape[1], np.int64)
+        self._add(u)
+
+    def _add(self, u: Array) -> None:
+        self._counts += np.bincount(self._cells(u), minlength=len(self._counts))
+
+    def _masses(self, pseudo_count: float) -> Array:
+        counts = self._counts + pseudo_count
+        return counts / counts.sum()
 
     def _logpdf(self, u: Array) -> Array:
-        return np.log(self._masses[self._cells(u)] * len(self._masses))
+        return np.log(self._masses(self.pseudo_count)[self._cells(u)] * len(self._counts))
 
     def _sample(self, n: int, dim: int, rng: np.random.Generator) -> Array:
-        cells = rng.choice(len(self._masses), n, p=self._masses)
+        cells = rng.choice(len(self._counts), n, p=self._masses(self.pseudo_count))
         corners = np.column_stack(np.unravel_index(cells, (self.bins,) * dim))
         return (corners + rng.random((n, dim))) / self.bins
 
 
 class VineCopula(Copula):
-    """pyvinecopulib's vine of nonparametric (TLL) pair copulas, with its default controls.
+    """pyvinecopulib's vine. By default its pairs are nonparametric (TLL), with its own controls.
+
+    ``family`` is the degree of the TLL's local polynomial, ``"constant"``, ``"linear"`` or
+    ``"quadratic"``; or ``"parametric"``, which picks a classical family for each pair.
+    ``bandwidth`` multiplies the TLL's smoothing, and ``grid_size`` is its nodes an axis (30).
+    ``threads`` fit the pairs of one tree side by side.
 
     It needs the ``vine`` extra. ``model`` is the fitted ``pyvinecopulib.Vinecop``.
     """
 
     model: Any
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        family: str = "constant",
+        *,
+        bandwidth: float = 1.0,
+        grid_size: int | None = None,
+        threads: int = 1,
+    ) -> None:
+        require_choice("family", family, ("constant", "linear", "quadratic", "parametric"))
+        _require_positive("bandwidth", bandwidth)
+        if grid_size is not None:
+            require_int("grid_size", grid_size, 3)
+        require_int("threads", threads, 1)
+        self.family, self.bandwidth = family, bandwidth
+        self.grid_size, self.threads = grid_size, threads
         try:
             import pyvinecopulib  # noqa: F401
         except ImportError as error:
@@ -91,7 +119,13 @@ class VineCopula(Copula):
     def _fit(self, u: Array, groups: NDArray[np.intp] | None) -> None:
         import pyvinecopulib as pv
 
-        controls = pv.FitControlsVinecop(family_set=[pv.BicopFamily.tll])
+        options: dict[str, Any] = {"family_set": pv.families.itau, "parametric_method": "itau"}
+        if self.family != "parametric":
+            options = {"family_set": [pv.BicopFamily.tll], "nonparametric_method": self.family}
+            options |= {"nonparametric_mult": self.bandwidth}
+            if self.grid_size is not None:
+                options["nonparametric_grid_size"] = self.grid_size
+        controls = pv.FitControlsVinecop(num_threads=self.threads, **options)
         self.model = pv.Vinecop.from_data(np.asfortranarray(interior(u)), controls=controls)
 
     def _logpdf(self, u: Array) -> Array:
@@ -99,3 +133,8 @@ class VineCopula(Copula):
 
     def _sample(self, n: int, dim: int, rng: np.random.Generator) -> Array:
         return self.model.inverse_rosenblatt(np.asfortranarray(rng.random((n, dim))))
+
+
+def _require_positive(name: str, value: float) -> None:
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive number, not {value}.")

@@ -56,3 +56,18 @@ class Copula(ABC):
 
     @abstractmethod
     def _sample(self, n: int, dim: int, rng: np.random.Generator) -> Array: ...
+
+
+class AdditiveCopula(Copula):
+    """A copula that keeps only sums over the rows, and so can take them a part at a time."""
+
+    def partial_fit(self, u: ArrayLike) -> Self:
+        """Add the points ``u`` to those already fitted, as if ``fit`` had been given them all."""
+        if self.dim is None:
+            return self.fit(u)
+        if len(points := as_unit(u, columns=self.dim)):
+            self._add(points)
+        return self
+
+    @abstractmethod
+    def _add(self, u: Array) -> None: ...

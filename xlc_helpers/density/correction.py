@@ -4,11 +4,14 @@ One step multiplies the density by ``(observed + a) / (expected + a)``, where bo
 summed over a Gaussian window. The pseudo-count ``a`` leaves the density alone where data is thin.
 """
 
+from itertools import groupby
+from operator import itemgetter
+
 import numpy as np
 
 from xlc_helpers.density._arrays import Array
 from xlc_helpers.density.grid import Grid
-from xlc_helpers.density.tensor import along_axes
+from xlc_helpers.density.tensor import along_axes, slabs
 
 # The window's width in nodes, and the pseudo-count.
 Step = tuple[float, float]
@@ -24,11 +27,12 @@ def choose(grid: Grid, values: Array, counts: Array, held_out: Array, z: float) 
     def log_density(candidate: Array) -> Array:
         return np.log((shares * candidate.ravel()[index]).sum(axis=0))
 
+    n = counts.sum()
     steps, current, width = [], log_density(values), len(grid.nodes) / 8
     while width >= 0.5:
         observed = along_axes(counts, _window(grid, width))
         for _ in range(_REPEATS):
-            expected = _expected(grid, values, width, counts.sum())
+            expected = _expected(grid, values, width, n)
             best, gain = None, 0.0
             for pseudo_count in _PSEUDO_COUNTS:
                 trial = _corrected(grid, values, observed, expected, pseudo_count)
@@ -49,10 +53,12 @@ def choose(grid: Grid, values: Array, counts: Array, held_out: Array, z: float) 
 
 
 def apply(grid: Grid, values: Array, counts: Array, steps: list[Step]) -> Array:
-    for width, pseudo_count in steps:
+    n = counts.sum()
+    for width, repeats in groupby(steps, key=itemgetter(0)):
         observed = along_axes(counts, _window(grid, width))
-        expected = _expected(grid, values, width, counts.sum())
-        values = _corrected(grid, values, observed, expected, pseudo_count)
+        for _, pseudo_count in repeats:
+            expected = _expected(grid, values, width, n)
+            values = _corrected(grid, values, observed, expected, pseudo_count)
     return values
 
 
@@ -70,8 +76,10 @@ def _expected(grid: Grid, values: Array, width: float, n: float) -> Array:
 
 
 def _corrected(grid: Grid, values: Array, observed: Array, expected: Array, a: float) -> Array:
-    out = observed + a
-    out /= expected + a
-    out *= values
-    out /= grid.integral(out)
+    out = np.empty_like(values)
+    for rows in slabs(out):
+        part = np.add(observed[rows], a, out=out[rows])
+        part /= expected[rows] + a
+        part *= values[rows]
+    out *= 1 / grid.integral(out)
     return out

@@ -1,6 +1,6 @@
 """DCF-Copula: the copula density as a series whose coefficients are its sample moments."""
 
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,18 +11,19 @@ from xlc_helpers._checks import require_choice, require_int
 from xlc_helpers.density import tensor
 from xlc_helpers.density._arrays import Array, as_unit
 from xlc_helpers.density.bases import BASES, unit_basis
-from xlc_helpers.density.copula import Copula
+from xlc_helpers.density.copula import AdditiveCopula
+from xlc_helpers.density.terms import Terms
 
 _QUADRATURE_POINTS = 2**21
 _gauss_legendre = cache(roots_legendre)
 
 
-class DCFCopula(Copula):
+class DCFCopula(AdditiveCopula):
     """Eq. 7 of the copula appendix: ``c(y) = sum_T mu_T Phi_T(y)``, with K^D sample moments.
 
-    ``basis`` is ``"legendre"`` or ``"fourier"``, and ``n_terms`` is K. ``max_degree`` drops the
-    terms whose degrees sum to more than it; by default all are kept, as published. K^D may be at
-    most 2^24.
+    ``basis`` is ``"legendre"`` or ``"fourier"``, and ``n_terms`` is K. ``max_degree`` skips the
+    terms whose degrees sum to more than it, which saves time too; by default all are kept, as
+    published. K^D may be at most 2^24.
 
     ``series`` is the estimate itself, which can be negative. ``pdf``, ``logpdf`` and ``sample``
     use ``max(series, floor) / Z``, where Z restores the integral to 1. ``sample`` is exact, by
@@ -53,29 +54,49 @@ class DCFCopula(Copula):
     def series(self, u: ArrayLike) -> Array:
         """Eq. 7 at ``y = 2u - 1``, times 2^D so that it integrates to 1 over the unit cube."""
         points = as_unit(u, columns=self._fitted_dim())
-        return tensor.series(points, self._basis, self._coefficients)
+        return tensor.series(points, self._basis, self._terms, self._coefficients)
 
     def _basis(self, u: Array) -> Array:
         return unit_basis(self.basis, u, self.n_terms)
 
     def _fit(self, u: Array, groups: NDArray[np.intp] | None) -> None:
         tensor.require_size("n_terms", self.n_terms, u.shape[1])
-        self._coefficients = tensor.moments(u, self._basis, self.n_terms)
-        if self.max_degree is not None:
-            degree = reduce(np.add.outer, [np.arange(self.n_terms)] * u.shape[1])
-            self._coefficients[degree > self.max_degree] = 0
+        self._terms = Terms(self.n_terms, u.shape[1], self.max_degree)
+        self._coefficients = tensor.moments(u, self._basis, self._terms)
+        self._rows = len(u)
         self._masses: dict[float, float] = {}
 
+    def _add(self, u: Array) -> None:
+        self._rows += len(u)
+        change = tensor.moments(u, self._basis, self._terms) - self._coefficients
+        self._coefficients += len(u) / self._rows * change
+        self._masses = {}
+
+    def _shortened(self, n_terms: int, max_degree: int | None, floor: float) -> "DCFCopula":
+        """The fit that these settings would have given. Its terms must be among this one's."""
+        dim = self._fitted_dim()
+        out = DCFCopula(self.basis, n_terms, floor=floor, max_degree=max_degree)
+        out.dim, out._rows, out._masses = dim, self._rows, {}
+        out._terms, out._coefficients = Terms(n_terms, dim, max_degree), np.zeros((n_terms,) * dim)
+        corner = self._coefficients[(slice(n_terms),) * dim].ravel()
+        for where in out._terms.places():
+            out._coefficients.flat[where] = corner[where]
+        return out
+
     def _logpdf(self, u: Array) -> Array:
-        return self._log_floored(tensor.series(u, self._basis, self._coefficients))
+        return self._log_floored(tensor.series(u, self._basis, self._terms, self._coefficients))
 
     def _log_floored(self, out: Array) -> Array:
         """Turn values of the series into log densities, in place."""
+        np.maximum(out, self.floor, out=out)
+        out /= self._mass()
+        return np.log(out, out=out)
+
+    def _mass(self) -> float:
+        """Z, the integral of the floored series."""
         if self.floor not in self._masses:
             self._masses[self.floor] = 1 + self._added_mass()
-        np.maximum(out, self.floor, out=out)
-        out /= self._masses[self.floor]
-        return np.log(out, out=out)
+        return self._masses[self.floor]
 
     def _added_mass(self) -> float:
         """The integral of ``max(floor - series, 0)``, since the series itself integrates to 1."""

@@ -10,14 +10,16 @@ from xlc_helpers.density import correction
 from xlc_helpers.density._arrays import Array
 from xlc_helpers.density.copula import Copula
 from xlc_helpers.density.grid import Grid
-from xlc_helpers.density.pair_series import PairSeries
+from xlc_helpers.density.pair_series import TOLERANCE, PairSeries
 from xlc_helpers.density.prior import noise_to_signal
+from xlc_helpers.density.tensor import one_thread
 
 # Features: (terms, nodes) on each axis.
 _SIZES = {2: (16, 128), 3: (13, 64), 4: (11, 32), 5: (8, 16), 6: (6, 10)}
 _BATCHES = 20
 _MIN_BATCHES = 10
 _MAX_HELD_OUT = 50_000
+_STRONG = 1.0  # The sum of the squared pair moments.
 _PENALTIES = (16.0, 4.0, 1.0, 1 / 4, 1 / 16, 1 / 64)
 
 
@@ -44,6 +46,10 @@ class LogSeriesCopula(Copula):
         self.max_iter, self.seed = max_iter, seed
 
     def _fit(self, u: Array, groups: NDArray[np.intp] | None) -> None:
+        with one_thread():
+            self._estimate(u, groups)
+
+    def _estimate(self, u: Array, groups: NDArray[np.intp] | None) -> None:
         dim = u.shape[1]
         if dim not in _SIZES:
             raise ValueError(f"LogSeriesCopula takes 2 to 6 features, not {dim}. Fit subsets.")
@@ -62,15 +68,18 @@ class LogSeriesCopula(Copula):
         held_out = held_out[:: 1 + len(held_out) // _MAX_HELD_OUT]
         theta: Array = np.zeros(moments.shape[1])
         penalty, solved = 0.0, True
+        pooled, covariance = np.average(moments, axis=0, weights=sizes), None
         if dependent:
-            theta, penalty = self._tune(family, moments, sizes, held)
+            # Near independence a solve is short, and whitening would cost more than it saves.
+            if (family.pair_part(pooled) ** 2).sum() > _STRONG:
+                covariance = family.covariance(u, np.random.default_rng(self.seed))
+            theta, penalty = self._tune(family, moments, sizes, held, covariance)
 
         rest = grid.counts(u[batch >= held]).astype(np.float32)
         steps = correction.choose(grid, family.values(theta), rest, held_out, 1 if dependent else 3)
 
         if dependent:
-            pooled = np.average(moments, axis=0, weights=sizes)
-            theta, solved = family.solve(pooled, penalty * ratio, theta, self.max_iter)
+            theta, solved = family.solve(pooled, penalty * ratio, theta, self.max_iter, covariance)
         values = family.values(theta)
         if steps:
             counts = rest + grid.counts(u[batch < held]).astype(np.float32)
@@ -81,7 +90,7 @@ class LogSeriesCopula(Copula):
         if not self.converged:
             cause = f"Raise max_iter from {self.max_iter}." if balanced else "Pass u through PIT."
             message = f"LogSeriesCopula has not converged, so it may fit badly. {cause}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def _batches(self, n: int, groups: NDArray[np.intp] | None) -> NDArray[np.intp]:
         units = np.arange(n) if groups is None else groups
@@ -92,7 +101,7 @@ class LogSeriesCopula(Copula):
         return np.random.default_rng(self.seed).permutation(count)[units] % _BATCHES
 
     def _tune(
-        self, family: PairSeries, moments: Array, sizes: Array, held: int
+        self, family: PairSeries, moments: Array, sizes: Array, held: int, covariance: Array | None
     ) -> tuple[Array, float]:
         """Weaken the penalty until the first ``held`` batches, which the fit never sees, object."""
         ratio, _ = noise_to_signal(family.pair_part(moments[held:]), sizes[held:], family.dim)
@@ -100,8 +109,10 @@ class LogSeriesCopula(Copula):
         unseen = np.average(moments[:held], axis=0, weights=sizes[:held])
         theta: Array = np.zeros(len(seen))
         chosen, best = _PENALTIES[0], -np.inf
+        # Whitened steps do not stall, so they can stop early. The final solve is always tight.
+        stop = TOLERANCE if covariance is None else 1e-5
         for penalty in _PENALTIES:
-            trial, _ = family.solve(seen, penalty * ratio, theta, self.max_iter)
+            trial, _ = family.solve(seen, penalty * ratio, theta, self.max_iter, covariance, stop)
             score = float(trial @ unseen) - family.log_partition(trial)[0]
             gain = score - best
             if gain > 0:

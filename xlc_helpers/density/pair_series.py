@@ -6,13 +6,19 @@ Its sufficient statistics are the pair moments, so a step of the fit costs the s
 from itertools import combinations
 
 import numpy as np
+from scipy.linalg import cholesky
+from scipy.linalg.blas import strsv
 from scipy.optimize import minimize
 from scipy.special import ndtri
 
 from xlc_helpers.density._arrays import Array
 from xlc_helpers.density.grid import Grid
+from xlc_helpers.density.tensor import slabs
 
+TOLERANCE = 3e-7
 _CHUNK = 8192
+_COVARIANCE_ROWS = 3000
+_DAMPING = 2e-3  # A sample's covariance is singular in directions that it has not seen.
 
 
 class PairSeries:
@@ -43,23 +49,56 @@ class PairSeries:
         shape = (len(self.pairs), len(self.basis), len(self.basis))
         return vectors[..., self.n_margin :].reshape(*vectors.shape[:-1], *shape)
 
+    def covariance(self, u: Array, rng: np.random.Generator) -> Array:
+        """The statistics' covariance on some rows of ``u``, each moved to a corner of its cell."""
+        rows = u[rng.choice(len(u), _COVARIANCE_ROWS)]
+        below, part = self.grid.locate(rows.T)
+        single = self.basis.astype(np.float32)[:, below + (rng.random(part.shape) < part)]
+        parts = [single.swapaxes(0, 1), *(single[:, None, i] * single[:, j] for i, j in self.pairs)]
+        statistics = np.concatenate([part.reshape(-1, len(rows)) for part in parts])
+        statistics -= statistics.mean(axis=1, keepdims=True)
+        return statistics @ statistics.T / len(rows)
+
     def solve(
-        self, moments: Array, ridge: Array, start: Array, max_iter: int
+        self,
+        moments: Array,
+        ridge: Array,
+        start: Array,
+        max_iter: int,
+        covariance: Array | None,
+        tolerance: float = TOLERANCE,
     ) -> tuple[Array, bool]:
-        """Minimise ``log Z - theta . mu + sum(ridge * theta^2) / 2``; margins go unpenalised."""
+        """Minimise ``log Z - theta . mu + sum(ridge * theta^2) / 2``; margins go unpenalised.
+
+        The Hessian of log Z is the statistics' covariance under the model, which near the optimum
+        is about their ``covariance`` in the data. In coordinates that whiten it, L-BFGS takes far
+        fewer steps. None stands for the identity, which is the covariance under independence.
+        """
         ridge = np.append(np.zeros(self.n_margin), ridge)
-        scale = 1 / np.sqrt(1 + ridge)
+        if covariance is None:
+            root = np.sqrt(1 + ridge)
+            first = root * start
+
+            def divide(x: Array, trans: int = 0) -> Array:
+                return x / root
+        else:
+            root = cholesky(covariance + np.diag(ridge + _DAMPING), check_finite=False)
+            root = root.astype(np.float32, order="F")  # So that it stays in the processor's cache.
+            first = root @ start
+
+            def divide(x: Array, trans: int = 0) -> Array:
+                return strsv(root, x, trans=trans).astype(np.float64)
 
         def objective(x: Array) -> tuple[float, Array]:
-            theta = x * scale
+            theta = divide(x)
             log_z, expected = self.log_partition(theta)
             pull = ridge * theta
             value = float(log_z + theta @ (pull / 2 - moments))
-            return value, (expected - moments + pull) * scale
+            return value, divide(expected - moments + pull, trans=1)
 
-        options = {"maxiter": max_iter, "maxcor": 20, "ftol": 3e-7, "gtol": 1e-5}
-        fit = minimize(objective, start / scale, jac=True, method="L-BFGS-B", options=options)
-        return fit.x * scale, bool(fit.success)
+        options = {"maxiter": max_iter, "maxcor": 20, "ftol": tolerance, "gtol": 1e-5}
+        fit = minimize(objective, first, jac=True, method="L-BFGS-B", options=options)
+        return divide(fit.x), bool(fit.success)
 
     def log_partition(self, theta: Array) -> tuple[float, Array]:
         """``log Z`` and its gradient, without ever forming the whole grid."""
@@ -70,7 +109,9 @@ class PairSeries:
         left *= head[:, None]
         margins = {self.pairs[-1]: last * (left.T @ right)}
         shape, end = (len(weights),) * (self.dim - 1), self.dim - 2
-        joints = [(left * (right @ last.T)).reshape(shape), (right * (left @ last)).reshape(shape)]
+        joints = [(right @ last.T).reshape(shape), (left @ last).reshape(shape)]
+        joints[0] *= left.reshape(shape)
+        joints[1] *= right.reshape(shape)
         for i, j in self.pairs[:-1]:
             axes = "abcde"[: end + 1]
             margins[i, j] = np.einsum(f"{axes}->{axes[i]}{axes[min(j, end)]}", joints[j > end])
@@ -86,10 +127,11 @@ class PairSeries:
         tables, shift = self._tables(theta)
         head, left, right, last = self._factors(tables)
         left *= head[:, None] * np.exp(shift - self.log_partition(theta)[0])
-        out = left[:, :, None] * last
-        out *= right[:, None, :]
+        out = np.empty((len(left), *last.shape), np.float32)
+        for rows in slabs(out):
+            out[rows] = np.einsum("ra,rb->rab", left[rows], right[rows]) * last
         out += 1e-10
-        return out.astype(np.float32).reshape((len(last),) * self.dim)
+        return out.reshape((len(last),) * self.dim)
 
     def _tables(self, theta: Array) -> tuple[Array, float]:
         single = theta[: self.n_margin].reshape(self.dim, -1) @ self.basis
@@ -105,7 +147,7 @@ class PairSeries:
         def links(axis: int, before: int) -> Array:
             out = np.ones((1, count))
             for other in range(before):
-                out = (out[:, None] * table[other, axis]).reshape(-1, count)
+                out = np.einsum("ra,sa->rsa", out, table[other, axis]).reshape(-1, count)
             return out
 
         head, end = np.ones(1), self.dim - 2

@@ -6,6 +6,7 @@ basis values. The K^D moments are then ``A B^T / n``, and a series is that produ
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
@@ -14,13 +15,14 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from xlc_helpers.density._arrays import Array
+from xlc_helpers.density.terms import Terms
 
 # Points of shape (D, m) to basis values of shape (K, D, m).
 Basis = Callable[[Array], Array]
 T = TypeVar("T")
 
 MAX_ENTRIES = 2**24
-_BLOCK = 2048  # Rows whose basis values are computed together.
+_BLOCK = 1024  # Rows whose basis values are computed together.
 _CHUNK_FLOATS = 2**16  # Size of A and of B, so that both stay in the processor's cache.
 _ROWS_PER_THREAD = 16_384
 
@@ -38,30 +40,38 @@ def require_size(what: str, side: int, dim: int) -> None:
     )
 
 
-def moments(u: Array, basis: Basis, n_terms: int) -> Array:
-    """``mu_T``, the mean over rows of ``prod_d phi_{T_d}(u_d)``, with shape (K,) * D."""
-    dim = u.shape[1]
+def moments(u: Array, basis: Basis, terms: Terms) -> Array:
+    """``mu_T``, the mean over rows of ``prod_d phi_{T_d}(u_d)``, with shape (K,) * D.
 
-    def total(rows: slice) -> Array:
-        out = np.zeros((n_terms ** (dim // 2), n_terms ** (dim - dim // 2)))
-        product = np.empty_like(out)
-        for _, left, right in _halves(u[rows], basis, n_terms):
-            out += np.matmul(left, right.T, out=product)
-        return out
+    It is zero where T is not among ``terms``.
+    """
+    places = terms.places()
 
-    return (np.sum(_spread(total, len(u)), axis=0) / len(u)).reshape((n_terms,) * dim)
+    def total(rows: slice) -> list[Array]:
+        sums = [np.zeros(where.shape) for where in places]
+        products = [np.empty(where.shape) for where in places]
+        for _, left, right in _halves(u[rows], basis, terms):
+            for (a, b), block, product in zip(terms.blocks, sums, products, strict=True):
+                block += np.matmul(left[a], right[b].T, out=product)
+        return sums
+
+    out = np.zeros(terms.n_terms**terms.dim)
+    for where, *parts in zip(places, *_spread(total, len(u)), strict=True):
+        out[where] = sum(parts) / len(u)
+    return out.reshape((terms.n_terms,) * terms.dim)
 
 
-def series(u: Array, basis: Basis, coefficients: Array) -> Array:
-    """``sum_T coefficients[T] * prod_d phi_{T_d}(u_d)`` for each row of ``u``."""
-    n_terms = len(coefficients)
-    matrix = coefficients.reshape(n_terms ** (u.shape[1] // 2), -1)
+def series(u: Array, basis: Basis, terms: Terms, coefficients: Array) -> Array:
+    """``sum_T coefficients[T] * prod_d phi_{T_d}(u_d)`` over ``terms``, for each row of ``u``."""
+    matrices = [coefficients.ravel()[where] for where in terms.places()]
     out = np.empty(len(u))
 
     def fill(rows: slice) -> None:
-        product = np.empty((len(matrix), 0))
-        for where, left, right in _halves(u[rows], basis, n_terms):
-            product = np.matmul(matrix, right, out=product if product.shape == left.shape else None)
+        product = np.empty(0)
+        for where, left, right in _halves(u[rows], basis, terms):
+            product = product if product.shape == left.shape else np.empty(left.shape)
+            for (a, b), matrix in zip(terms.blocks, matrices, strict=True):
+                np.matmul(matrix, right[b], out=product[a])
             np.einsum("km,km->m", left, product, out=out[rows][where])
 
     _spread(fill, len(u))
@@ -80,32 +90,30 @@ def along_axes(tensor: Array, matrix: Array) -> Array:
     return tensor
 
 
-def _halves(u: Array, basis: Basis, n_terms: int) -> Iterator[tuple[slice, Array, Array]]:
+def slabs(tensor: Array) -> Iterator[slice]:
+    """Slices of the first axis that are small enough to work on within the processor's cache."""
+    step = max(1, _CHUNK_FLOATS * len(tensor) // (2 * tensor.size))
+    return (slice(start, start + step) for start in range(0, len(tensor), step))
+
+
+def _halves(u: Array, basis: Basis, terms: Terms) -> Iterator[tuple[slice, Array, Array]]:
     """Yield A and B for one chunk of rows after another, in the same two buffers."""
-    dim = u.shape[1]
-    split = dim // 2
-    sizes = n_terms**split, n_terms ** (dim - split)
+    sizes = len(terms.left.index), len(terms.right.index)
     chunk = min(_BLOCK, 1 << max(7, (_CHUNK_FLOATS // sizes[1]).bit_length() - 1))
-    buffers = [np.empty(size * chunk) for size in sizes]
+    buffers = [_aligned(size * chunk) for size in sizes]
     for start in range(0, len(u), _BLOCK):
         values = basis(np.ascontiguousarray(u[start : start + _BLOCK].T, dtype=np.float64))
         for offset in range(0, values.shape[2], chunk):
             part = values[:, :, offset : offset + chunk]
             rows = slice(start + offset, start + offset + part.shape[2])
-            left = _kronecker(part[:, :split], buffers[0])
-            yield rows, left, _kronecker(part[:, split:], buffers[1])
+            left = terms.left.products(part[:, : terms.split], buffers[0])
+            yield rows, left, terms.right.products(part[:, terms.split :], buffers[1])
 
 
-def _kronecker(values: Array, buffer: Array) -> Array:
-    n_terms, axes, m = values.shape
-    if axes == 0:
-        return np.ones((1, m))
-    out = values[:, 0]
-    for axis in range(1, axes):
-        shape = (len(out), n_terms, m)
-        target = buffer[: len(out) * n_terms * m].reshape(shape) if axis == axes - 1 else None
-        out = np.einsum("am,bm->abm", out, values[:, axis], out=target).reshape(-1, m)
-    return out
+def _aligned(size: int) -> Array:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    spare = np.empty(size + 8)
+    return spare[-spare.ctypes.data % 64 // 8 :][:size]
 
 
 @cache
@@ -113,11 +121,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def one_thread() -> AbstractContextManager:
+    """Keep BLAS to one thread, for products so small that waking another costs more."""
+    return _blas().limit(limits=1)
+
+
 def _spread(work: Callable[[slice], T], n: int) -> list[T]:
     """Share the rows among as many threads as BLAS may use; its own gain nothing at this size."""
     allowed = min((library["num_threads"] for library in _blas().info()), default=1)
     workers = max(1, min(allowed, n // _ROWS_PER_THREAD))
-    with _blas().limit(limits=1):
+    with one_thread():
         if workers == 1:
             return [work(slice(0, n))]
         edges = [n * k // workers for k in range(workers + 1)]
