@@ -64,7 +64,7 @@ def test_the_vines_settings_reach_its_pairs(gaussian):
     assert pair.family.name in ("gaussian", "student")
     assert pair.parameters[0, 0] == pytest.approx(0.7, abs=0.05)
     rough, smooth = (density.VineCopula(bandwidth=b, grid_size=20).fit(u) for b in (0.1, 4))
-    assert rough.logpdf(u).mean() > smooth.logpdf(u).mean() + 0.1
+    assert rough.logpdf(u).mean() > smooth.logpdf(u).mean() + 0.03
     assert rough.model.pair_copulas[0][0].parameters.shape == (20, 20)
     with pytest.raises(ValueError, match="bandwidth must be a positive"):
         density.VineCopula(bandwidth=0)

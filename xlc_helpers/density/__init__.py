@@ -20,7 +20,13 @@ from xlc_helpers.density.marginals import (
     marginal_table,
 )
 from xlc_helpers.density.pit import PIT, live_channels
-from xlc_helpers.density.scoring import compare_copulas, default_methods, summarise_copulas
+from xlc_helpers.density.scoring import (
+    channel_subsets,
+    compare_copulas,
+    default_methods,
+    summarise_copulas,
+)
+from xlc_helpers.density.streaming import FEWEST_IMAGES, compare_streamed
 from xlc_helpers.density.tails import gaussian_tail_parameter, tail_parameter, tail_summary
 from xlc_helpers.density.tensor import require_size
 

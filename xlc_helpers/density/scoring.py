@@ -107,21 +107,26 @@ def summarise_copulas(scores: pd.DataFrame, *, against: str | None = None) -> pd
 def subsets(
     train: Array, test: Array, dim: int, count: int, seed: int
 ) -> Iterator[tuple[list[int], Array, Array]]:
-    """Distinct random sets of live channels, each with its transformed training and test rows."""
+    """Each of ``channel_subsets``, with its transformed training and test rows."""
+    for channels in channel_subsets(train, dim, count, seed):
+        pit = PIT().fit(train[:, channels])
+        u, v = (pit.transform(split[:, channels], seed=seed) for split in (train, test))
+        yield channels, u, v
+
+
+def channel_subsets(train: Array, dim: int, count: int, seed: int) -> list[list[int]]:
+    """Distinct random sets of ``dim`` live channels."""
     live = live_channels(train)
     if len(live) < dim:
         raise ValueError(
             f"Only {len(live)} of {train.shape[1]} channels vary, and dim is {dim}. Lower dim, "
             "or choose a layer that is not dead."
         )
-    rng, drawn = np.random.default_rng([seed, dim]), set[tuple[int, ...]]()
+    rng, drawn = np.random.default_rng([seed, dim]), dict[tuple[int, ...], list[int]]()
     while len(drawn) < min(count, math.comb(len(live), dim)):
         channels = sorted(rng.choice(live, dim, replace=False).tolist())
-        if tuple(channels) not in drawn:
-            drawn.add(tuple(channels))
-            pit = PIT().fit(train[:, channels])
-            u, v = (pit.transform(split[:, channels], seed=seed) for split in (train, test))
-            yield channels, u, v
+        drawn[tuple(channels)] = channels
+    return list(drawn.values())
 
 
 def score(copula: Copula, u: Array, v: Array, groups: ArrayLike | None = None) -> dict[str, float]:

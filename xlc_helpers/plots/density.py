@@ -20,6 +20,10 @@ NAMES = {
     "legendre": "DCF-Copula, Legendre",
     "fourier": "DCF-Copula, Fourier",
     "legendre_total": "DCF-Copula, by total degree",
+    "legendre_program": "DCF-Copula as its authors run it",
+    "legendre_tuned": "DCF-Copula, tuned",
+    "histogram_tuned": "Histogram, tuned",
+    "vine_tuned": "Vine, tuned",
     "log_series": "Log series",
     "vine": "Vine",
     "data": "Test data",
@@ -177,7 +181,7 @@ def tails(table: pd.DataFrame) -> Figure:
     return _legend(fig, axes, 5)
 
 
-def noise(table: pd.DataFrame) -> Figure:
+def noise(table: pd.DataFrame, *, columns: int = 4) -> Figure:
     """Gain against ``n``, a line for each ``curve`` and a panel for each ``tap``."""
     taps, curves = sorted(table["tap"].unique()), list(table["curve"].unique())
     labels = "Training samples $n$", _GAIN
@@ -188,10 +192,18 @@ def noise(table: pd.DataFrame) -> Figure:
         ax.axhline(0, color=style.GREY, linewidth=0.8)
         ax.set_xscale("log")
         sizes = table.loc[table["tap"] == tap, "n"].unique()
-        ax.set_xticks(sizes, [f"{n:,}" for n in sizes], fontsize=8)
+        ax.set_xticks(sizes, [f"{n:,}" for n in sizes], fontsize=8, rotation=30)
         ax.minorticks_off()
     _symlog(axes[0], 0.1)
-    return _legend(fig, axes, 4)
+    return _legend(fig, axes, columns)
+
+
+def streamed(table: pd.DataFrame) -> Figure:
+    """``noise`` for one run's summaries of the table ``streamed``, in the Legendre basis."""
+    shown = ["legendre", "legendre_program", "legendre_tuned", "histogram_tuned", "log_series"]
+    rows = pd.concat(table[table["method"] == method].sort_values("n") for method in shown)
+    labels = rows["method"].map(name).replace(name("legendre"), "DCF-Copula as printed")
+    return noise(rows.assign(curve=labels), columns=3)
 
 
 def bivariate(table: pd.DataFrame, *, columns: int = 4) -> Figure:

@@ -8,41 +8,37 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 from pydantic import Field, model_validator
-from torch import nn
+from torch import Tensor, nn
 
 from xlc_helpers import _progress, data, density, features, models, training
 from xlc_helpers._files import write_text
-from xlc_helpers.density import histogram_table, require_size
+from xlc_helpers.density import FEWEST_IMAGES, histogram_table, require_size
 from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
 from xlc_helpers.runs._feature_network import NetworkOptions, open_network, ready
+from xlc_helpers.runs._feature_stream import Stream, StreamOptions
 
 FILTERS_FILE = "filters.csv"
 CACHE_FOLDER, STAGES_FOLDER = ".cache", "stages"
 # An identity names the methods only if they are not these, which the first release compared.
 _RELEASED_METHODS = {"independence", "gaussian", "histogram", "legendre", "fourier", "log_series"}
 _RELEASED_FOR_PAIRS = {"gumbel", "frank", "clayton", "amh", "joe"}
-_FEWEST_IMAGES = 10
 
 
-class FeatureSettings(Settings, NetworkOptions):
+class FeatureSettings(Settings, NetworkOptions, StreamOptions):
     """The parameters of the features notebook. The manual's page on features describes them."""
 
     kind: ClassVar[str] = "features"
     unhashed: ClassVar[frozenset[str]] = Settings.unhashed | {"weights", "batch_size", "cache"}
 
-    train_images: int = Field(2000, ge=_FEWEST_IMAGES)
+    train_images: int = Field(2000, ge=FEWEST_IMAGES)
     test_images: int = Field(1000, ge=1)
     layers: tuple[str, ...] | None = None
     max_samples: int = Field(100_000, ge=100)
     bins: int = Field(32, ge=2)
     tail_quantile: float = Field(0.9, gt=0, lt=1)
-    dim: int = Field(4, ge=2, le=6)
-    n_terms: int = Field(11, ge=2)
     n_subsets: int = Field(30, ge=0)
-    test_stride: int = Field(1, ge=1)
     vine_subsets: int = Field(0, ge=0)
     noise_subsets: int = Field(0, ge=0)
-    batch_size: int = Field(16, ge=1)
     cache: bool = False
 
     @model_validator(mode="after")
@@ -60,20 +56,24 @@ def run(settings: FeatureSettings, *, progress: bool = True) -> Record:
     """Sample and analyse the features, or resume after the last layer, or read the record."""
     limit = (settings.train_images, settings.test_images)
     dataset = data.load(settings.dataset, settings.size, limit)
-    if len(dataset.y_train) < _FEWEST_IMAGES:
-        raise ValueError(f"{dataset.name} needs {_FEWEST_IMAGES} training images or more.")
+    if len(dataset.y_train) < FEWEST_IMAGES:
+        raise ValueError(f"{dataset.name} needs {FEWEST_IMAGES} training images or more.")
     network = open_network(settings, dataset)
     settings = settings.model_copy(update={"arch": network.arch})
     layers = list(settings.layers or models.default_taps(network.model))
     features.find_layers(network.model, layers)
     inputs = {"data": dataset.fingerprint} | network.inputs | _methods(settings)
+    streamed = None
+    if settings.stream_images:
+        more = data.load(settings.dataset, settings.size, (settings.stream_images, 1))
+        streamed, inputs["streamed_data"] = more.x_train, more.fingerprint
     with open_run(settings, inputs) as opened:
         if opened.record is not None:
             return opened.record
         results: dict[str, Any] = ready(network, settings, _cache_folder(settings), progress)
         results |= {"n_train": len(dataset.y_train), "n_test": len(dataset.y_test)}
         stages = training.Stages(opened.folder / STAGES_FOLDER)
-        tables = _analyse(network.model, dataset, layers, settings, stages, progress)
+        tables = _analyse(network.model, dataset, streamed, layers, settings, stages, progress)
         write_text(opened.folder / FILTERS_FILE, tables.pop("filters").to_csv(index=False))
         record = opened.finish(results | _headlines(tables, settings), tables)
         shutil.rmtree(opened.folder / STAGES_FOLDER)
@@ -96,6 +96,7 @@ def _methods(settings: FeatureSettings) -> dict[str, str]:
 def _analyse(
     model: nn.Module,
     dataset: data.Dataset,
+    streamed: Tensor | None,
     layers: list[str],
     settings: FeatureSettings,
     stages: training.Stages,
@@ -117,6 +118,10 @@ def _analyse(
             )
         return features.sample(model, images, pending, **options)
 
+    stream = None
+    if streamed is not None and stages.folder is not None:
+        stream = Stream(settings, model, streamed, layers, partial(sampled, 0), stages.folder)
+
     def analyse(tap: int) -> tuple[dict[str, Any], dict[str, Any]]:
         layer = layers[tap]
         train, test = sampled(0)[layer], sampled(1)[layer]
@@ -126,6 +131,8 @@ def _analyse(
             raise ValueError(f"Layer {layer!r}: {error}") from error
         # Draw the second tap: the first is often too dependent to see, and later ones too little.
         tables |= _copulas(train, test, settings, tap == min(1, len(layers) - 1))
+        if stream and (whole := stream.table(layer, test)) is not None:
+            tables["streamed"] = whole
         return {}, {name: table.to_dict("list") for name, table in tables.items()}
 
     parts: dict[str, list[pd.DataFrame]] = {}

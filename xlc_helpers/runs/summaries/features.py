@@ -69,5 +69,22 @@ class Summary(Study):
         most = noise[noise.n == noise.groupby(LAYER).n.transform("max")]
         return most.groupby(LAYER).apply(summarise_copulas).reset_index(LAYER)
 
+    def streamed(self, *, against: str | None = None, curve: bool = False) -> pd.DataFrame:
+        """``summarise_copulas`` of the table ``streamed`` in each layer, at its largest ``n``.
+
+        With ``curve``, at every ``n``, on the subsets that have them all.
+        """
+        rows = self.table("streamed")
+        if curve:
+            rows = rows[rows.groupby([*LAYER, "subset"]).n.transform("nunique") > 1]
+        else:
+            rows = rows[rows.n == rows.groupby(LAYER).n.transform("max")]
+        if against is not None:
+            rows = rows.merge(rows.loc[rows.method == against, [*LAYER, "n", "subset"]])
+        if rows.empty:
+            return rows
+        found = rows.groupby([*LAYER, "n"]).apply(summarise_copulas, against=against)
+        return found.reset_index([*LAYER, "n"]).reset_index(drop=True)
+
 
 summarise = Summary
