@@ -52,25 +52,26 @@ def test_copies_within_an_image_do_not_fool_the_tuning():
 
 
 def test_a_stream_uses_every_row_in_memory_that_does_not_grow(gaussian, monkeypatch):
+    monkeypatch.setattr(density.dcf, "_QUADRATURE_POINTS", 400)
     for name in ("_TERMS", "_DEGREES"):
         monkeypatch.setattr(tuning, name, (2,))
     monkeypatch.setattr(tuning, "_FLOORS", (0.1,))
     monkeypatch.setattr(streaming, "LogSeriesCopula", lambda seed: density.IndependenceCopula())
-    train, test = gaussian(200_000, 2, 0.7), gaussian(2000, 2, 0.7, seed=1)
-    whole = compare(train, test).gain["legendre_program"]
+    train, test = gaussian(100_000, 2, 0.7), gaussian(2000, 2, 0.7, seed=1)
+    whole = compare(train, test, n_terms=3).gain["legendre_program"]
     monkeypatch.setattr(streaming, "_CHUNK", 3001)
     monkeypatch.setattr(streaming, "_IN_MEMORY", 8000)
     added, peaks, add = [], [], tuning.HistogramSizes.partial_fit
     monkeypatch.setattr(
         tuning.HistogramSizes, "partial_fit", lambda self, u: (added.append(len(u)), add(self, u))
     )
-    for n in (20_000, 200_000):
+    for n in (10_000, 100_000):
         tracemalloc.start()
-        table = compare(train[:n], test)
+        table = compare(train[:n], test, n_terms=3)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert sum(added) == 220_000 and peaks[1] < peaks[0] + 500_000  # The rows are 3.2 MB.
-    assert table.fitted[["legendre_program", "log_series"]].tolist() == [200_000, 8000]
+    assert sum(added) == 110_000 and peaks[1] < peaks[0] + 300_000  # The rows are 1.6 MB.
+    assert table.fitted[["legendre_program", "log_series"]].tolist() == [100_000, 8000]
     assert table.gain["legendre_program"] == pytest.approx(whole, abs=0.01)
 
 

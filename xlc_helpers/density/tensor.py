@@ -48,7 +48,7 @@ def moments(u: Array, basis: Basis, terms: Terms) -> Array:
     places = terms.places()
 
     def total(rows: slice) -> list[Array]:
-        sums = [np.zeros(where.shape) for where in places]
+        sums: list[Array] = [np.zeros(where.shape) for where in places]
         products = [np.empty(where.shape) for where in places]
         for _, left, right in _halves(u[rows], basis, terms):
             for (a, b), block, product in zip(terms.blocks, sums, products, strict=True):
@@ -67,7 +67,7 @@ def series(u: Array, basis: Basis, terms: Terms, coefficients: Array) -> Array:
     out = np.empty(len(u))
 
     def fill(rows: slice) -> None:
-        product = np.empty(0)
+        product: Array = np.empty(0)
         for where, left, right in _halves(u[rows], basis, terms):
             product = product if product.shape == left.shape else np.empty(left.shape)
             for (a, b), matrix in zip(terms.blocks, matrices, strict=True):
