@@ -1,0 +1,21 @@
+# DCF-Copula as its authors' program runs it, beside the appendix as printed and tuned rivals.
+# Run with --out runs/streamed. It is sized for about three core-hours; the manual has the rates.
+# With VGG-19's weights to hand, add vgg19 to the list of networks.
+notebook: features
+parameters:
+  # The maps are then 32, 32, 16, 8 and 4 positions wide, as in the authors' ResNets on CIFAR.
+  input_size: 128
+  # These only find the live channels, and fit the marginals.
+  train_images: 200
+  test_images: 1000
+  max_samples: 30000
+  n_subsets: 0
+  stream_images: 20000
+  stream_positions: 1048576
+  stream_subsets: 10
+  stream_curves: 2
+  stream_vines: 2
+  batch_size: 32
+grid:
+  arch: [resnet18, resnet50]
+  dataset: [cifar10, mnist, cifar100, imagenette]
