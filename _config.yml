@@ -36,6 +36,7 @@ sphinx:
       - myst_nb
       - sphinx-mathjax-offline
       - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
       - sphinx_book_theme
       - sphinx_comments
       - sphinx_copybutton

@@ -37,7 +37,12 @@ def setup() -> None:
 
 
 def results(folder: str | os.PathLike[str] | None, study: str) -> Path:
-    """The reader's ``folder`` of records or, if it is None, the enclosing book's ``study``."""
+    """The reader's ``folder`` of records or, if it is None, the enclosing book's ``study``.
+
+    Args:
+        folder: A folder of runs, or one with a subfolder for each study.
+        study: The name of a sweep file, without ``.yml``.
+    """
     if folder is None:
         return (enclosing_book() or packaged_book()) / "book" / "results" / study
     path = Path(folder).expanduser()
@@ -45,12 +50,25 @@ def results(folder: str | os.PathLike[str] | None, study: str) -> Path:
 
 
 def say(text: str) -> None:
-    """Show Markdown prose, so that its numbers can come from code."""
+    """Show Markdown prose, so that its numbers can come from code.
+
+    Args:
+        text: Markdown, with maths between dollar signs. Its common indent is removed.
+    """
     display(Markdown(inspect.cleandoc(text)))
 
 
 def sci(value: float, digits: int = 2) -> str:
-    """A number as inline maths, in scientific notation."""
+    """A number as inline maths, in scientific notation.
+
+    Args:
+        value: Any number.
+        digits: Significant digits.
+
+    Example:
+        >>> chapter.sci(0.00123).endswith("10^{-3}$")
+        True
+    """
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
@@ -58,7 +76,13 @@ def sci(value: float, digits: int = 2) -> str:
 
 
 def figure(fig: Figure, *, caption: str, alt: str) -> None:
-    """Show a figure with its caption, and alt text for those who cannot see it."""
+    """Show a figure with its caption, and alt text for those who cannot see it.
+
+    Args:
+        fig: A matplotlib figure. Phones get a copy with its panels stacked.
+        caption: What it shows, in Markdown.
+        alt: What it looks like, in plain text.
+    """
     if fig.canvas.manager is not None:
         from matplotlib import pyplot
 
@@ -86,6 +110,11 @@ def table(frame: pd.DataFrame, *, caption: str, formats: Mapping[str, str] | Non
     """Show a table, whose cells may hold Markdown and maths, without its unnamed index.
 
     ``formats`` maps a column to a format specification, or to ``"sci"``.
+
+    Args:
+        frame: The rows to show.
+        caption: What it shows, in Markdown.
+        formats: Such as ``{"risk": ".1f"}``.
     """
     if any(frame.index.names):
         frame = frame.reset_index()

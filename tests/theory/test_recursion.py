@@ -1,4 +1,3 @@
-import doctest
 import subprocess
 import sys
 
@@ -96,11 +95,6 @@ def test_a_tiny_unit_tau_costs_half_its_square_for_each_pair_that_meets():
 def test_a_misspelt_structure_gets_a_suggestion():
     with pytest.raises(ValueError, match="Did you mean 'all-ones'"):
         theory.max_common_tau([2, 2, 2], structure="all_ones")
-
-
-def test_the_docstrings_examples():
-    failed, attempted = doctest.testmod(theory.recursion)
-    assert attempted and not failed
 
 
 def test_int64_widths_do_not_overflow():

@@ -55,6 +55,20 @@ def run(
     - ``gamma=0.1``: the margin of the margin risk.
     - ``layers=None``: the modules whose outputs are described.
     - ``seed=0``: fixes the order of the examples, the attacks and the nulls.
+
+    Args:
+        *models: One model or more.
+        arch: The architecture, for weights that do not name it.
+        data: Labelled images. With None, only the weights are examined.
+        names: A label for each model.
+        device: ``"cpu"``, a GPU such as ``"cuda"``, or ``"auto"``.
+        progress: Whether to show a progress bar.
+        **options: Those listed above. ``eps`` is one length or several, as for ``robustness.pgd``.
+
+    Example:
+        >>> report = audit.run(net, names="mine")
+        >>> report.tables["models"].model.tolist(), len(report.tables["pairs"])
+        (['mine'], 1)
     """
     return Audit(models, arch, data, names, device, AuditOptions(**options)).measure(progress)
 

@@ -46,6 +46,10 @@ class Report:
 
         An earlier report in ``out`` is replaced, and no other file is. ``book`` is the address or
         folder of the built book, to which the sections link; the default is the local copy.
+
+        Args:
+            out: The folder to write.
+            book: A web address or a folder.
         """
         folder, links = destination(out, book)
         content = {

@@ -82,6 +82,24 @@ def certify(
 
     The examples must be independent, and the prior must not have seen them. If you will report
     the best of several certificates, give the number of ``priors`` and of ``posteriors`` tried.
+
+    Args:
+        network: The posterior, with its prior.
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        passes: Draws of the weights for each example.
+        delta: The probability, in (0, 1), that the certificate may fail.
+        monte_carlo_delta: The part of ``delta`` spent on those draws.
+        priors: How many priors you have tried.
+        posteriors: How many posteriors you have tried.
+        seed: Fixes every random draw.
+
+    Example:
+        >>> means = [torch.ones(1, 1), torch.tensor([[9.0], [0.0]])]  # Always class 0.
+        >>> sure = certificates.StochasticMLP(means, prior_scale=0.01)
+        >>> found = certificates.certify(sure, torch.ones(1000, 1), torch.zeros(1000, dtype=int))
+        >>> found.empirical_risk, round(found.certified_risk, 1)
+        (0.0, 0.9)
     """
     for name, count in (("passes", passes), ("priors", priors), ("posteriors", posteriors)):
         require_int(name, count, 1)

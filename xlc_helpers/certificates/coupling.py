@@ -23,6 +23,11 @@ class Coupling(nn.Module):
 
     The free parameter is ``atanh(c_l / sqrt(a_{l-1}))``, which makes every ``a_l`` positive
     whatever its value. It starts at 0, where the layers are independent.
+
+    Args:
+        widths: The L + 1 numbers of units, from the input to the classes.
+        rank: Correlated directions in each layer.
+        seed: Fixes every random draw.
     """
 
     def __init__(self, widths: Sequence[int], rank: int, *, seed: int = 0) -> None:
@@ -46,7 +51,12 @@ class Coupling(nn.Module):
 
     @classmethod
     def all_ones(cls, widths: Sequence[int], tau: float) -> Self:
-        """The cross-layer paper's K (Eq. 17): all adjacent weights have correlation tau."""
+        """The cross-layer paper's K (Eq. 17): all adjacent weights have correlation tau.
+
+        Args:
+            widths: The L + 1 numbers of units, from the input to the classes.
+            tau: A correlation, smaller in size than ``theory.max_common_tau(widths)``.
+        """
         theory.correlation_kl(widths, tau)  # Names the layer at which tau is infeasible.
         coupling, partial = cls(widths, 1).requires_grad_(False), 0.0
         for direction in (*coupling.outputs, *coupling.inputs):
@@ -57,13 +67,21 @@ class Coupling(nn.Module):
         return coupling
 
     def directions(self, layer: int) -> tuple[Tensor, Tensor]:
-        """The vectors p and q of a layer, counted from 0, as columns."""
+        """The vectors p and q of a layer, counted from 0, as columns.
+
+        Args:
+            layer: The layer's number, from 0.
+        """
         p, triangle = torch.linalg.qr(self.outputs[layer])
         q = self.inputs[layer]
         return p * triangle.diagonal().sign(), q / q.norm(dim=0)
 
     def coordinates(self, noise: Tensor) -> Tensor:
-        """Turn independent normals of shape (..., L, rank) into the correlated coordinates."""
+        """Turn independent normals of shape (..., L, rank) into the correlated coordinates.
+
+        Args:
+            noise: Standard normals, of shape (..., L, rank).
+        """
         partial, own = self.strength.tanh().to(noise), (1 / self.strength.cosh()).to(noise)
         later = partial * noise[..., :-1, :] + own * noise[..., 1:, :]
         return torch.cat([noise[..., :1, :], later], -2)

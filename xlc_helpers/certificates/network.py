@@ -24,6 +24,10 @@ class StochasticMLP(nn.Module):
     The prior of layer l is ``N(prior_means[l], sd_l^2 I)``, where ``sd_l`` is ``prior_scale``
     over the root of the layer's fan-in. The posterior starts equal to it. It can move each mean,
     rescale each layer's standard deviation and, through ``coupling``, correlate adjacent layers.
+
+    Args:
+        prior_means: A matrix for each layer, of shape (outputs, inputs).
+        prior_scale: The size of the prior's noise. It is positive.
     """
 
     def __init__(self, prior_means: Sequence[Tensor], prior_scale: float) -> None:
@@ -53,11 +57,19 @@ class StochasticMLP(nn.Module):
         return self.spreads[layer].double() / math.sqrt(2 * self.shifts[layer].numel())
 
     def mean(self, layer: int) -> Tensor:
-        """The posterior mean of a layer, counted from 0."""
+        """The posterior mean of a layer, counted from 0.
+
+        Args:
+            layer: The layer's number, from 0.
+        """
         return self.prior_means[layer] + self.prior_sds[layer] * self.shifts[layer]
 
     def sd(self, layer: int) -> Tensor:
-        """The posterior standard deviation of each weight of a layer, counted from 0."""
+        """The posterior standard deviation of each weight of a layer, counted from 0.
+
+        Args:
+            layer: The layer's number, from 0.
+        """
         return self.prior_sds[layer] * self._log_ratio(layer).exp()
 
     def kl(self) -> Tensor:
@@ -74,6 +86,11 @@ class StochasticMLP(nn.Module):
 
         Given its input ``a``, a layer's output is Gaussian, so that is drawn in place of the
         weights. The coupling has its own stream, so posteriors can share their other noise.
+
+        Args:
+            x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+            random: The generators from which the noise is drawn.
+            passes: Draws for each example.
         """
 
         def normal(stream: int, *shape: int) -> Tensor:
@@ -99,13 +116,21 @@ class StochasticMLP(nn.Module):
         return z
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the prior and the posterior to a safetensors file."""
+        """Write the prior and the posterior to a safetensors file.
+
+        Args:
+            path: A ``.safetensors`` file.
+        """
         scale = torch.tensor(self.prior_scale, dtype=torch.float64)
         write_tensors(path, {**self.state_dict(), "prior_scale": scale}, {"format": FORMAT})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a file that ``save`` wrote, such as a certify run's ``posterior.safetensors``."""
+        """Read a file that ``save`` wrote, such as a certify run's ``posterior.safetensors``.
+
+        Args:
+            path: A ``.safetensors`` file.
+        """
         try:
             state, _ = read_tensors(path, FORMAT, "Repeat the run.")
             means = [state[f"prior_means.{layer}"] for layer in range(len(state["spreads"]))]

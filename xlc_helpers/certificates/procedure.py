@@ -106,6 +106,21 @@ def search(
 
     ``checkpoint`` names a folder that keeps the prior and each finished candidate. The same call
     resumes from it, to the same numbers as an unbroken search.
+
+    Args:
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        n_classes: The number of classes.
+        device: ``"cpu"``, a GPU such as ``"cuda"``, or ``"auto"``.
+        checkpoint: A folder in which to keep finished work.
+        progress: Whether to show a progress bar.
+        **options: Parameters of the certify notebook.
+
+    Example:
+        >>> options = {"width": 16, "prior_epochs": 30, "prior_lr": 0.02, "prior_scales": [0.05]}
+        >>> found = certificates.search(digits.x_train, digits.y_train, 10, **options).certificate
+        >>> found.empirical_risk < found.certified_risk < 50
+        True
     """
     plan, where = Plan(**options), resolve(device)
     require_int("n_classes", n_classes, 2)

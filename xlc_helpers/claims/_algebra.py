@@ -40,6 +40,14 @@ def vanishes(*expressions: Any) -> bool:
     """Whether sympy reduces every scalar, or matrix of symbolic size, to zero.
 
     ``False`` means that it could not, which is no proof that the expression is not zero.
+
+    Args:
+        *expressions: Sympy expressions.
+
+    Example:
+        >>> from sympy.abc import a, b
+        >>> claims.vanishes((a + b) * (a - b) - a**2 + b**2)
+        True
     """
     return all(
         sp.simplify(scalar) == 0
@@ -59,7 +67,11 @@ class _Printer(LatexPrinter):
 
 
 def equations(results: Mapping[str, Any]) -> Math:
-    """Show sympy's results one below another, each beside its name in LaTeX."""
+    """Show sympy's results one below another, each beside its name in LaTeX.
+
+    Args:
+        results: A sympy expression for each name.
+    """
     rows = (f"{name} &= {_Printer().doprint(value)}" for name, value in results.items())
     return Math(r"\begin{aligned}" + r"\\[4pt]".join(rows) + r"\end{aligned}")
 

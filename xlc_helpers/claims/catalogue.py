@@ -29,7 +29,15 @@ def registry() -> dict[str, Claim]:
 
 @cache
 def verify(name: str) -> Result:
-    """Run the checks of the claim called ``name``, once a process."""
+    """Run the checks of the claim called ``name``, once a process.
+
+    Args:
+        name: A key of ``registry()``.
+
+    Example:
+        >>> str(claims.verify("layer-sums").verdict)
+        'holds'
+    """
     known = registry()
     if name not in known:
         close = difflib.get_close_matches(str(name), known, n=1)

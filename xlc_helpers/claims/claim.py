@@ -63,7 +63,12 @@ class Outcome:
 
     @classmethod
     def at_example(cls, holds: bool, detail: str) -> "Outcome":
-        """One instance: a counterexample if the statement fails there, else a single data point."""
+        """One instance: a counterexample if the statement fails there, else a single data point.
+
+        Args:
+            holds: Whether the statement was true there.
+            detail: What was computed, in Markdown.
+        """
         return cls(holds, Evidence.NUMERICAL if holds else Evidence.COUNTEREXAMPLE, detail)
 
     @property

@@ -25,6 +25,16 @@ def alignment(model: Source, *, seed: int = 0) -> pd.DataFrame:
     side's cosines are all equal, as with fewer than three live units, they are 0 and 1.
 
     A pair may share at most 16,384 units, which take 4.3 GB.
+
+    Args:
+        model: A module, a state dict, or the path of a weights file or run folder.
+        seed: Fixes the shuffles.
+
+    Example:
+        >>> w = torch.randn(20, 30, generator=torch.Generator().manual_seed(0))
+        >>> tied = correlation.alignment({"0.weight": w, "1.weight": w.T})
+        >>> bool(tied.alignment[0] > 0.9), bool(tied.p_value[0] < 0.001)
+        (True, True)
     """
     pairs = layer_pairs(model)
     rows = [

@@ -26,6 +26,19 @@ def tau_test(w_prev: Any, w_next: Any, *, seed: int = 0) -> TauTest:
     ``null_sd`` is exact. The two-sided ``p_value`` is the share of about 100,000 pairings that
     reach the observed size, so it is never below about 1e-5. It assumes no normality, which
     would overstate the evidence when a few units dominate.
+
+    Args:
+        w_prev: The weights into the units, of shape (units, inputs, ...).
+        w_next: The weights out of them, of shape (outputs, units, ...).
+        seed: Fixes the shuffles.
+
+    Returns:
+        ``tau``, ``null_sd`` and ``p_value``.
+
+    Example:
+        >>> into, out_of = np.array([[1.0], [2.0], [3.0]]), np.array([[1.0, 3.0, 2.0]])
+        >>> round(correlation.tau_test(into, out_of).null_sd ** 2, 6)  # 1 / (units - 1)
+        0.5
     """
     require_int("seed", seed, 0)
     a, b = unit_profiles(w_prev, w_next)

@@ -35,6 +35,15 @@ def tau_penalty(weights: Sequence[Tensor], target: float) -> Tensor:
     networks need more, so check the value reached.
 
     Two centred rows are opposite, so with two outputs the last pair is always 0 and is left out.
+
+    Args:
+        weights: The layers' matrices in order, each of shape (outputs, inputs).
+        target: The correlation to hold, in [-1, 1].
+
+    Example:
+        >>> near, far = (correlation.tau_penalty(net.weights, target) for target in (0.0, 0.5))
+        >>> bool(near < far), far.requires_grad
+        (True, True)
     """
     if not math.isfinite(target) or abs(target) > 1:
         raise ValueError(f"target is a correlation, so it must lie in [-1, 1], not {target}.")

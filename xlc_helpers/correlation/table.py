@@ -16,6 +16,16 @@ def cross_layer(model: Source, *, example: Tensor | None = None, seed: int = 0) 
 
     The columns are ``layer``, ``next_layer``, ``tau``, ``null_sd`` and ``p_value``.
     The p-values are not corrected for the number of pairs.
+
+    Args:
+        model: A module, a state dict, or the path of a weights file or run folder.
+        example: A batch of inputs, of shape (n, ...).
+        seed: Fixes the shuffles.
+
+    Example:
+        >>> table = correlation.cross_layer(models.MLP((64,), 10, depth=3, width=16))
+        >>> len(table), list(table.columns)
+        (2, ['layer', 'next_layer', 'tau', 'null_sd', 'p_value'])
     """
     require_int("seed", seed, 0)
     rows = []

@@ -13,6 +13,18 @@ def tau_hat(w_prev: Any, w_next: Any) -> float:
     Weights are tensors or arrays in torch's layout: (out, in), or (out, in, ...) for a convolution,
     where the shared axis is the channel. A constant row or column, as pruning leaves, has no
     correlation and is left out of the mean.
+
+    Args:
+        w_prev: The weights into the units, of shape (units, inputs, ...).
+        w_next: The weights out of them, of shape (outputs, units, ...).
+
+    Returns:
+        A correlation, in [-1, 1].
+
+    Example:
+        >>> into, out_of = np.array([[1.0], [2.0], [3.0]]), np.array([[1.0, 3.0, 2.0]])
+        >>> round(correlation.tau_hat(into, out_of), 6)
+        0.5
     """
     a, b = unit_profiles(w_prev, w_next)
     return float(a @ b) / len(a)

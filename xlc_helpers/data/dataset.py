@@ -31,6 +31,15 @@ class Dataset:
 
     ``classes[k]`` is the name, or the original label, of class ``k``. ``has_split`` is false
     when the source had no test split, so that one example in five was held out here.
+
+    Args:
+        name: What reports call it.
+        x_train: Images of shape (n, channels, height, width).
+        y_train: Their labels, of shape (n,).
+        x_test: Images of shape (m, channels, height, width).
+        y_test: Their labels, of shape (m,).
+        classes: A name for each class.
+        has_split: Whether the source had a test split.
     """
 
     name: str

@@ -31,6 +31,17 @@ def load(
 
     ``classes`` lists the classes in the order of a model's outputs, or is a file that does, one to
     a line. By default numbers are sorted by value, and names as text: folder ``10`` precedes ``2``.
+
+    Args:
+        source: A name, an ``.npz`` file or a folder.
+        size: Pixels a side. None keeps the images as they are.
+        limit: The most examples in a split. None keeps all.
+        classes: The names of the classes, in the order of the model's outputs.
+
+    Example:
+        >>> few = data.load("digits", size=4, limit=(100, 20))
+        >>> tuple(few.x_train.shape), len(few.y_test), few.n_classes
+        ((100, 1, 4, 4), 20, 10)
     """
     if size is not None:
         require_int("size", size, 1)

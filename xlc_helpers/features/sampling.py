@@ -42,6 +42,19 @@ def sample(
     (batch, units) gives one row per image, and (batch, tokens, channels) must be transposed by
     the model first. Memory is one batch plus the result, however many images there are. The
     positions depend on the seed and the layer's name, not on the batch size or the other layers.
+
+    Args:
+        model: Any module.
+        images: Inputs of shape (n, channels, height, width), as the model takes them.
+        layers: Names from ``model.named_modules()``.
+        max_samples: The most rows to keep for each layer.
+        batch_size: Examples in one pass through the model. It sets the memory used.
+        seed: Fixes every random draw.
+
+    Example:
+        >>> (tap,) = models.default_taps(net)
+        >>> features.sample(net, x, [tap], max_samples=50)[tap].values.shape
+        (50, 32)
     """
     taps = find_layers(model, layers)
     check_images(images, batch_size)

@@ -34,6 +34,17 @@ def stream(
 
     ``layers`` are names from ``model.named_modules()``. The model runs in evaluation mode, on its
     own device, and is left as it was found. Only one batch of activations is alive at a time.
+
+    Args:
+        model: Any module.
+        images: Inputs of shape (n, channels, height, width), as the model takes them.
+        layers: Names from ``model.named_modules()``.
+        batch_size: Examples in one pass through the model. It sets the memory used.
+
+    Example:
+        >>> (tap,) = models.default_taps(net)
+        >>> [tuple(batch[tap].shape) for batch in features.stream(net, x[:20], [tap])]
+        [(16, 32), (4, 32)]
     """
     taps = find_layers(model, layers)
     check_images(images, batch_size)

@@ -17,7 +17,21 @@ MIN_ACTIVE = 50
 
 
 def jacobian_norm(model: Source, x: Tensor) -> float:
-    """``sqrt(mean ||J(x)||_F^2)`` over the inputs ``x``, where J is the logits' Jacobian."""
+    """``sqrt(mean ||J(x)||_F^2)`` over the inputs ``x``, where J is the logits' Jacobian.
+
+    Args:
+        model: A module, or the path of a model that ``models.load`` opens.
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+
+    Returns:
+        Logits for each unit of input.
+
+    Example:
+        >>> line = torch.nn.Linear(2, 2, bias=False)
+        >>> line.weight.data = torch.tensor([[3.0, 4.0], [0.0, 0.0]])
+        >>> round(measures.jacobian_norm(line, torch.zeros(1, 2)), 4)
+        5.0
+    """
     norms = robustness.jacobian_norms(as_module(model), x, norm="frobenius")
     return float(norms.square().mean().sqrt())
 
@@ -29,6 +43,17 @@ def tail_parameter(model: Source, x: Tensor, *, layers: Sequence[str] | None = N
     units are then pooled, and ``density.tail_parameter`` fits the largest tenth. Units with fewer
     than 50 positive values are left out, and a layer with none left gives NaN. ``layers`` names
     modules, and defaults to ``models.default_taps``.
+
+    Args:
+        model: A module, or the path of a model that ``models.load`` opens.
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        layers: Names from ``model.named_modules()``.
+
+    Example:
+        >>> draws = torch.tensor(np.random.default_rng(0).exponential(size=(20_000, 4)))
+        >>> relu = torch.nn.Sequential(torch.nn.ReLU())
+        >>> round(measures.tail_parameter(relu, draws.float()))
+        1
     """
     return float(np.mean([layer_tail(values) for values in activations(model, x, layers)]))
 
@@ -42,6 +67,16 @@ def feature_dependence(
     which is the integral of ``(c - 1)^2`` for their DCF copula ``c``. Sampling noise is
     subtracted, so independent units give 0 on average. Constant units are left out. ``layers``
     is as for ``tail_parameter``, and ``seed`` spreads the ties.
+
+    Args:
+        model: A module, or the path of a model that ``models.load`` opens.
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        layers: Names from ``model.named_modules()``.
+        seed: Fixes how ties are spread.
+
+    Example:
+        >>> measures.feature_dependence(net, digits.x_train) > 0
+        True
     """
     found = [layer_dependence(values, seed) for values in activations(model, x, layers)]
     return float(np.mean(found))

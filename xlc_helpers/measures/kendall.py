@@ -23,6 +23,16 @@ def granulated_kendall(measure: ArrayLike, outcome: ArrayLike, grid: pd.DataFram
     Kendall's tau is taken within every group of networks that differ in that column alone, and
     averaged over the groups. The result is the mean over the columns that have such groups.
     A tie counts as 0, and a network with a NaN is compared with none.
+
+    Args:
+        measure: A value for each network, of shape (n,).
+        outcome: What it should predict, of shape (n,).
+        grid: The networks' settings, in n rows.
+
+    Example:
+        >>> grid = pd.DataFrame({"depth": [2, 2, 4, 4], "width": [8, 16, 8, 16]})
+        >>> measures.granulated_kendall([2, 1, 4, 3], [1, 2, 3, 4], grid)  # Wrong about width.
+        0.0
     """
     if not isinstance(grid, pd.DataFrame):
         raise TypeError(f"grid must be a DataFrame of settings, not {type(grid).__name__}.")

@@ -36,6 +36,19 @@ def rank(
     ``*_low`` to ``*_high``, and ``seed`` fixes the resampling. Columns that begin with ``own_``
     are ranked too, as are two yardsticks: ``first_seed``, the same cell's outcome on the lower
     seed, and ``train_loss``.
+
+    Args:
+        runs: A row for each network.
+        outcome: The column to predict.
+        score: ``"granulated"`` or ``"kendall"``.
+        axes: The columns that hold the grid's settings.
+        seed: Fixes the bootstrap.
+
+    Example:
+        >>> grid = runs.load(chapter.results(None, "measures"), kind="measures")
+        >>> ranked = measures.rank(grid, outcome="gap").set_index("measure")
+        >>> float(ranked.lead["weight_correlation"])  # Leads are measured from it.
+        0.0
     """
     require_choice("score", score, SCORES)
     require_int("seed", seed, 0)

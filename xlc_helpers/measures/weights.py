@@ -18,6 +18,17 @@ def weight_correlation(model: Source) -> float:
     A layer's value is the mean of ``|cos(w_i, w_j)|`` over distinct rows. A convolution compares
     its filters within each input channel, unless they are 1 x 1: those cosines would all be 1, so
     it counts as a linear layer. Rows of zeros have no direction and are left out.
+
+    Args:
+        model: A module, a state dict, or the path of a weights file or run folder.
+
+    Returns:
+        A mean absolute cosine, in [0, 1].
+
+    Example:
+        >>> rows = torch.tensor([[1.0, 0.0], [3.0, 4.0]])
+        >>> round(measures.weight_correlation({"weight": rows}), 6)
+        0.6
     """
     values = [layer_correlation(weight) for weight in layers_of(model).values()]
     defined = [value for value in values if not math.isnan(value)]
@@ -44,6 +55,14 @@ def log_spectral_norm(model: Source) -> float:
 
     A convolution counts as the matrix with one row for each filter. That is the operator norm
     on one patch; on a whole image it can be larger, by at most the root of the kernel's area.
+
+    Args:
+        model: A module, a state dict, or the path of a weights file or run folder.
+
+    Example:
+        >>> weights = {"0.weight": torch.diag(torch.tensor([3.0, 4.0])), "1.weight": torch.eye(2)}
+        >>> round(float(np.exp(measures.log_spectral_norm(weights))), 6)
+        4.0
     """
     total = 0.0
     for weight in layers_of(model).values():
@@ -58,6 +77,14 @@ def log_path_norm(model: Source) -> float:
 
     The layers must form one chain. Biases are left out, and a convolution's paths are those that
     end at one position. Rescaling units leaves it unchanged.
+
+    Args:
+        model: A module, a state dict, or the path of a weights file or run folder.
+
+    Example:
+        >>> weights = {"0.weight": torch.diag(torch.tensor([3.0, 4.0])), "1.weight": torch.eye(2)}
+        >>> round(float(np.exp(measures.log_path_norm(weights))), 6)
+        5.0
     """
     layout = find_layout(model)
     pairs = layout.pairs
@@ -82,7 +109,16 @@ def is_chain(layout: Layout) -> bool:
 
 
 def distance_from_init(model: Source, initial: Source) -> float:
-    """``sqrt(sum_l ||W_l - W_l^0||_F^2)``, where ``initial`` is the network before training."""
+    """``sqrt(sum_l ||W_l - W_l^0||_F^2)``, where ``initial`` is the network before training.
+
+    Args:
+        model: A module, a state dict, or the path of a weights file or run folder.
+        initial: The same network before training, in any of those forms.
+
+    Example:
+        >>> measures.distance_from_init({"weight": torch.ones(2, 2)}, {"weight": torch.zeros(2, 2)})
+        2.0
+    """
     after, before = layers_of(model), layers_of(initial)
     for name in sorted({*after, *before}):
         if name not in after or name not in before or after[name].shape != before[name].shape:

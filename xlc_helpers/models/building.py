@@ -44,6 +44,18 @@ def build(
     ``torchvision:NAME``, or a ``module:callable`` that takes ``(shape, n_classes)``. ``scaling``
     is as for ``MLP``. The first and third standardise by a batch norm, and your own code gets the
     pixels as they are. ``save`` stores the name and the scaling, so ``load`` needs neither.
+
+    Args:
+        name: The architecture.
+        shape: The shape of one input, such as (channels, height, width).
+        n_classes: The number of classes.
+        scaling: ``"standard"``, ``"unit"`` or ``"symmetric"``: how the network rescales its pixels.
+        seed: Fixes the initial weights.
+
+    Example:
+        >>> cnn = models.build("small_cnn", digits.shape, digits.n_classes)
+        >>> tuple(cnn(x[:5]).shape)
+        (5, 10)
     """
     require_int("n_classes", n_classes, 2)
     require_int("seed", seed, 0)

@@ -36,6 +36,20 @@ class MLP(nn.Module):
     The input is in pixel units, and the model scales it itself. With ``scaling="standard"`` it
     standardises each channel, by statistics that ``standardise_by`` sets; ``training.fit`` does
     that for a model that has none yet. ``"unit"`` keeps [0, 1], and ``"symmetric"`` gives [-1, 1].
+
+    Args:
+        shape: The shape of one input, such as (channels, height, width).
+        n_classes: The number of classes.
+        depth: The number of weight matrices.
+        width: Units in each hidden layer.
+        activation: The function applied after each hidden layer.
+        seed: Fixes the initial weights.
+        bias: Whether the layers have biases.
+        scaling: ``"standard"``, ``"unit"`` or ``"symmetric"``: how the network rescales its pixels.
+
+    Example:
+        >>> [tuple(w.shape) for w in models.MLP((1, 8, 8), 10, depth=3, width=16).weights]
+        [(16, 64), (16, 16), (10, 16)]
     """
 
     mean: Tensor
@@ -107,14 +121,22 @@ class MLP(nn.Module):
         return (1 / self.std)[:, None].expand(-1, self.widths[0] // len(self.std)).flatten()
 
     def standardise_by(self, x: Tensor) -> Self:
-        """Take each channel's mean and standard deviation from the images ``x``."""
+        """Take each channel's mean and standard deviation from the images ``x``.
+
+        Args:
+            x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        """
         mean, std = channel_statistics(self._by_channel(x))
         self.mean.copy_(torch.tensor(mean, dtype=torch.float64))
         self.std.copy_(torch.tensor(std, dtype=torch.float64))
         return self
 
     def standardise(self, x: Tensor) -> Tensor:
-        """The flat, standardised input that ``W_1`` multiplies."""
+        """The flat, standardised input that ``W_1`` multiplies.
+
+        Args:
+            x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        """
         return (self._by_channel(x) - self.mean[:, None]).div_(self.std[:, None]).flatten(1)
 
     def forward(self, x: Tensor) -> Tensor:

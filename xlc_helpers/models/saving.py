@@ -31,6 +31,10 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
 
     The file also names the architecture and the preprocessing of an ``MLP``, and of any network
     that came from ``build`` or ``load``.
+
+    Args:
+        model: Any module.
+        path: The file to write. ``load`` has an example.
     """
     if Path(path).suffix != ".safetensors":
         raise ValueError(f"{path} must end in .safetensors, which is the format written.")

@@ -15,6 +15,16 @@ def default_taps(model: nn.Module) -> list[str]:
 
     For a ResNet, the stem and each stage. For a VGG, the last ReLU of each block. For an MLP,
     each hidden activation. For anything else, every ReLU and ReLU6 module.
+
+    Args:
+        model: Any module.
+
+    Returns:
+        Names from ``model.named_modules()``, from the input onwards.
+
+    Example:
+        >>> len(models.default_taps(models.MLP((64,), 10, depth=4)))
+        3
     """
     if isinstance(model, MLP) and model.depth > 1:
         return [f"activations.{k}" for k in range(model.depth - 1)]

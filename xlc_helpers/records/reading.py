@@ -41,7 +41,11 @@ class Record:
     warnings: tuple[str, ...] = ()
 
     def table(self, name: str) -> pd.DataFrame:
-        """One of the run's tables, such as a training run's ``history``."""
+        """One of the run's tables, such as a training run's ``history``.
+
+        Args:
+            name: A key of ``tables``.
+        """
         if name not in self.tables:
             raise ValueError(f"{self.folder}: {unknown('table', name, self.tables)}")
         frame = pd.DataFrame(self.tables[name])
@@ -49,7 +53,16 @@ class Record:
 
 
 def read_record(folder: str | os.PathLike[str]) -> Record:
-    """The record in one run's folder."""
+    """The record in one run's folder.
+
+    Args:
+        folder: The folder that holds ``record.json``.
+
+    Example:
+        >>> found = runs.load(chapter.results(None, "figure1"))
+        >>> runs.read_record(found.folder[0]).settings["objective"]
+        'trades'
+    """
     path = Path(folder).expanduser() / RECORD_FILE
     try:
         content = read_json(path)
@@ -104,6 +117,15 @@ def load(folder: str | os.PathLike[str], *, kind: str | None = None) -> pd.DataF
     Then come ``warnings`` (a line for each, or empty), ``kind``, ``id``, ``finished``, ``seconds``
     and ``folder``. Risks are in percentage points. A damaged record, or one from a newer format,
     is an error that names it.
+
+    Args:
+        folder: A folder that holds runs, at any depth.
+        kind: Keeps only the runs of one notebook, such as ``"train"``.
+
+    Example:
+        >>> found = runs.load(chapter.results(None, "figure1"), kind="train")
+        >>> sorted(set(found.beta))
+        [6.0, 12.0]
     """
     settings: dict[str, Any] = {}
     results: dict[str, Any] = {}
@@ -133,7 +155,18 @@ def load(folder: str | os.PathLike[str], *, kind: str | None = None) -> pd.DataF
 def load_table(
     folder: str | os.PathLike[str], name: str, *, kind: str | None = None
 ) -> pd.DataFrame:
-    """Stack the table ``name`` of every run that has one, with that run's settings and ``id``."""
+    """Stack the table ``name`` of every run that has one, with that run's settings and ``id``.
+
+    Args:
+        folder: A folder that holds runs, at any depth.
+        name: The table, such as ``"history"``.
+        kind: Keeps only the runs of one notebook, such as ``"train"``.
+
+    Example:
+        >>> history = runs.load_table(chapter.results(None, "figure1"), "history")
+        >>> int(history.epoch.max())
+        200
+    """
     frames = []
     for record in find_records(folder, kind):
         if name in record.tables:

@@ -60,6 +60,20 @@ def jacobian_norms(model: nn.Module, x: Tensor, *, norm: str = "l2") -> Tensor:
     ``"l1"``, ``"l2"`` and ``"linf"`` give the operator norm from that norm to itself. The mean
     square of ``"frobenius"`` is the Dirichlet energy. Where the derivative is undefined, the
     norm is NaN, with a warning. The model is left as it was found.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        norm: ``"l1"``, ``"l2"``, ``"linf"`` or ``"frobenius"``.
+
+    Returns:
+        A tensor of shape (n,), in logits for each unit of input.
+
+    Example:
+        >>> line = torch.nn.Linear(2, 2, bias=False)
+        >>> line.weight.data = torch.tensor([[3.0, 4.0], [0.0, 0.0]])
+        >>> robustness.jacobian_norms(line, torch.zeros(1, 2)).round(decimals=4).tolist()
+        [5.0]
     """
     require_choice("norm", norm, (*ORDERS, "frobenius"))
     check_inputs(model, x, torch.zeros(torch.as_tensor(x).shape[:1], dtype=torch.int64))

@@ -21,6 +21,18 @@ def risk(
     """The share of examples with ``h_y <= gamma + max_{j != y} h_j``, in points (Eqs 4 to 6).
 
     ``h`` is the softmax output. At ``gamma = 0`` this is the 0-1 error, with ties as errors.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        gamma: The margin: a lead of the true class's probability over the next, in [0, 1).
+        batch_size: Examples in one pass through the model. It sets the memory used.
+
+    Example:
+        >>> logits = torch.tensor([[0.5, 0.3, 0.2], [0.1, 0.8, 0.1]]).log()
+        >>> robustness.risk(torch.nn.Identity(), logits, torch.tensor([0, 1]), gamma=0.25)
+        50.0
     """
     require_non_negative("gamma", gamma)
     if batch_size is not None:
@@ -34,6 +46,16 @@ def robust_risk(model: nn.Module, x: Tensor, y: Tensor, **attack: Any) -> float:
     """The share of examples that ``pgd``, with the same options, gets misclassified, in points.
 
     An attack can miss adversarial inputs, so this is a lower bound on the risk of Eq. 8.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        **attack: Options of ``pgd``, such as ``eps``, ``norm`` and ``steps``.
+
+    Example:
+        >>> robustness.robust_risk(net, x, y, eps=0.5) > robustness.risk(net, x, y)
+        True
     """
     options = Attack(**attack)
     y = check_inputs(model, x, y, options.bounds)
@@ -62,6 +84,18 @@ def risk_terms(
 
     ``attack`` holds the options of ``pgd``. An attack can miss adversarial inputs, so every term
     but the natural risk is a lower bound.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        gamma: The margin: a lead of the true class's probability over the next, in [0, 1).
+        **attack: Options of ``pgd``, such as ``eps``, ``norm`` and ``steps``.
+
+    Example:
+        >>> terms = robustness.risk_terms(net, x, y, gamma=0.1, eps=0.5)
+        >>> terms.natural < terms.adversarial
+        True
     """
     require_non_negative("gamma", gamma)
     if gamma >= 1:

@@ -40,12 +40,33 @@ def _kl(q: float, p: float) -> float:
 
 
 def binary_kl(q: float, p: float) -> float:
-    """``kl(q, p) = q log(q / p) + (1 - q) log((1 - q) / (1 - p))``, between two coins."""
+    """``kl(q, p) = q log(q / p) + (1 - q) log((1 - q) / (1 - p))``, between two coins.
+
+    Args:
+        q: A probability, such as a training risk, in [0, 1].
+        p: A second probability, in [0, 1].
+
+    Returns:
+        A divergence, in nats.
+
+    Example:
+        >>> round(theory.binary_kl(0.0, 0.5), 4)  # log 2
+        0.6931
+    """
     return _kl(probability(q, "q"), probability(p, "p"))
 
 
 def kl_inverse(q: float, budget: float) -> float:
-    """The largest ``p`` with ``kl(q, p) <= budget``, by bisection that keeps the upper end."""
+    """The largest ``p`` with ``kl(q, p) <= budget``, by bisection that keeps the upper end.
+
+    Args:
+        q: A probability, such as a training risk, in [0, 1].
+        budget: The largest divergence allowed, in nats.
+
+    Example:
+        >>> round(theory.kl_inverse(0.0, np.log(2)), 6)
+        0.5
+    """
     q, budget = probability(q, "q"), _divergence(budget, "budget")
     if budget == 0:
         return q
@@ -60,6 +81,19 @@ def mcallester_bound(empirical_risk: float, kl: float, *, n: int, delta: float) 
 
     With probability ``1 - delta`` over ``n`` independent examples, it bounds the risk of every
     posterior at once. A value above 1 is returned as it is, to show how vacuous it is.
+
+    Args:
+        empirical_risk: The training risk, as a fraction in [0, 1].
+        kl: The KL divergence of the posterior from the prior, in nats.
+        n: The number of training examples.
+        delta: The probability, in (0, 1), that the bound may fail.
+
+    Returns:
+        A risk, as a fraction.
+
+    Example:
+        >>> round(theory.mcallester_bound(0.02, 100.0, n=10_000, delta=0.05), 3)
+        0.094
     """
     cost = _divergence(kl, "kl") + _confidence_cost(2, n, delta)
     return probability(empirical_risk, "empirical_risk") + math.sqrt(cost / 2 / float(n))
@@ -71,6 +105,19 @@ def margin_bound(empirical_risk: float, kl: float, *, n: int, delta: float) -> f
     ``empirical_risk`` is one network's training risk at margin 2 gamma, and the result bounds its
     true risk at margin gamma. The caller answers for Eq. 10: half of the posterior must move no
     class probability, at any input, by more than gamma / 4. The result may exceed 1.
+
+    Args:
+        empirical_risk: The training risk, as a fraction in [0, 1].
+        kl: The KL divergence of the posterior from the prior, in nats.
+        n: The number of training examples.
+        delta: The probability, in (0, 1), that the bound may fail.
+
+    Returns:
+        A risk, as a fraction.
+
+    Example:
+        >>> round(theory.margin_bound(0.02, 100.0, n=10_000, delta=0.05), 3)
+        0.122
     """
     cost = 2 * _divergence(kl, "kl") + _confidence_cost(8, n, delta)
     return probability(empirical_risk, "empirical_risk") + math.sqrt(cost / 2 / float(n))
@@ -80,6 +127,19 @@ def inverted_kl_bound(empirical_risk: float, kl: float, *, n: int, delta: float)
     """``kl_inverse(empirical_risk, (kl + log(2 sqrt(n) / delta)) / n)``.
 
     It holds wherever ``mcallester_bound`` does, is never larger, and never exceeds 1.
+
+    Args:
+        empirical_risk: The training risk, as a fraction in [0, 1].
+        kl: The KL divergence of the posterior from the prior, in nats.
+        n: The number of training examples.
+        delta: The probability, in (0, 1), that the bound may fail.
+
+    Returns:
+        A risk, as a fraction.
+
+    Example:
+        >>> round(theory.inverted_kl_bound(0.02, 100.0, n=10_000, delta=0.05), 3)
+        0.048
     """
     cost = _divergence(kl, "kl") + _confidence_cost(2, n, delta)
     return kl_inverse(probability(empirical_risk, "empirical_risk"), cost / float(n))

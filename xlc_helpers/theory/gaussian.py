@@ -89,6 +89,16 @@ def gaussian_kl(
     ``cross`` holds the L - 1 covariances between adjacent layers, flattened row by row, each of
     shape ``(d_{l-1}, d_l)``. A standard deviation is one number or one a layer, and the prior's
     defaults to the posterior's. A covariance that is not positive definite raises ``ValueError``.
+
+    Args:
+        shifts: L arrays, of d_l entries each, in the units of the weights.
+        cross: L - 1 arrays of shape (d_{l-1}, d_l), in those units squared.
+        posterior_sd: The standard deviation of each weight: one number, or L.
+        prior_sd: The same for the prior.
+
+    Example:
+        >>> round(theory.gaussian_kl([[0.0], [0.0]], [[[0.6]]]), 4)  # -log(1 - 0.36) / 2
+        0.2231
     """
     marginal, blocks = _standardise(shifts, cross, posterior_sd, prior_sd)
     return marginal + _dependence(blocks)
@@ -104,6 +114,16 @@ def gaussian_kl_lower_bound(
     """The lower bound of Theorem 4.1 on ``gaussian_kl``, which takes the same arguments.
 
     It puts ``|K_l|_F^2 / (posterior_sd_{l-1} posterior_sd_l)^2`` in place of ``-log det A_l``.
+
+    Args:
+        shifts: L arrays, of d_l entries each, in the units of the weights.
+        cross: L - 1 arrays of shape (d_{l-1}, d_l), in those units squared.
+        posterior_sd: The standard deviation of each weight: one number, or L.
+        prior_sd: The same for the prior.
+
+    Example:
+        >>> round(theory.gaussian_kl_lower_bound([[0.0], [0.0]], [[[0.6]]]), 4)  # 0.36 / 2
+        0.18
     """
     marginal, blocks = _standardise(shifts, cross, posterior_sd, prior_sd)
     _dependence(blocks)  # The theorem says nothing of a matrix that is no covariance.

@@ -80,8 +80,14 @@ def correlation_kl(
 
     The cost is O(L). A tau that no such covariance can have raises ``ValueError``.
 
-    >>> round(correlation_kl([3072, 256, 10], 0.003, structure="unit"), 1)
-    41.4
+    Args:
+        widths: The L + 1 numbers of units, from the input to the classes.
+        taus: Correlations in (-1, 1): one number, or L - 1 of them.
+        structure: ``"all-ones"`` or ``"unit"``: which pairs of weights are correlated.
+
+    Example:
+        >>> round(theory.correlation_kl([3072, 256, 10], 0.003, structure="unit"), 1)
+        41.4
     """
     gains, contrasts = _links(widths, structure)
     each = one_or_each(taus, len(gains), "taus", "pair of adjacent layers")
@@ -98,8 +104,14 @@ def correlation_kl_gradient(
     ``g_{l-1} = (1 + (1 - a_l) g_l) / a_{l-1}``. The unit structure adds
     ``(t_l / tau_l) (N_{l-1} - 1) / (1 - t_l)``. For one shared tau, sum the entries.
 
-    >>> correlation_kl_gradient([1, 1, 1], 0.5).round(3).tolist()
-    [0.667]
+    Args:
+        widths: The L + 1 numbers of units, from the input to the classes.
+        taus: Correlations in (-1, 1): one number, or L - 1 of them.
+        structure: ``"all-ones"`` or ``"unit"``: which pairs of weights are correlated.
+
+    Example:
+        >>> theory.correlation_kl_gradient([1, 1, 1], 0.5).round(3).tolist()
+        [0.667]
     """
     gains, contrasts = _links(widths, structure)
     each = one_or_each(taus, len(gains), "taus", "pair of adjacent layers")
@@ -120,8 +132,13 @@ def max_common_tau(widths: Sequence[int], *, structure: Structure = "all-ones") 
     ``sqrt(d_{l-1} d_l)`` for ``"all-ones"`` or ``sqrt(N_{l-2} N_l)`` for ``"unit"``. The limit
     itself is infeasible.
 
-    >>> round(max_common_tau([3072, 256, 10], structure="unit"), 6)
-    0.005705
+    Args:
+        widths: The L + 1 numbers of units, from the input to the classes.
+        structure: ``"all-ones"`` or ``"unit"``: which pairs of weights are correlated.
+
+    Example:
+        >>> round(theory.max_common_tau([3072, 256, 10], structure="unit"), 6)
+        0.005705
     """
     gains, _ = _links(widths, structure)
     if len(gains) == 0:

@@ -56,6 +56,23 @@ def fit(
     ``options`` are the fields of ``Protocol``, such as ``epochs``, ``lr`` and ``optimizer``.
     With a ``checkpoint`` path the state is saved after every epoch, and the same call resumes
     from it, to the same numbers as an unbroken run.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        dataset: What ``data.load`` returns.
+        device: ``"cpu"``, a GPU such as ``"cuda"``, or ``"auto"``.
+        checkpoint: A file in which to keep the state.
+        progress: Whether to show a progress bar.
+        **options: Fields of ``Protocol``. Its ``eps`` is a length in pixel units, as for
+            ``robustness.pgd``.
+
+    Example:
+        >>> small = models.MLP(digits.shape, digits.n_classes, width=16)
+        >>> history = training.fit(small, digits, epochs=5, lr=0.02, progress=False).history
+        >>> history.epoch.tolist()
+        [0, 1, 2, 3, 4, 5]
+        >>> bool(history.test_risk.iloc[-1] < history.test_risk.iloc[0] / 2)
+        True
     """
     protocol, where = Protocol(**options), resolve(device)
     _check(model, dataset, protocol)

@@ -34,6 +34,29 @@ def trades_loss(
     The inner attack maximises that KL in evaluation mode, with steps of ``2 * eps / steps``, from
     ``x + 0.001 * N(0, I)``. Pass a new ``seed`` for each batch. The batch shares one draw of the
     noise: the loss is a mean over examples, so its expectation is that of separate draws.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        beta: The weight of the KL term. It has no unit.
+        eps: The radius: the greatest length of the change to one example, in the units of ``x``.
+            Under ``"l2"``, 1.0 lets one pixel go from black to white, or 100 pixels move by 0.1
+            each. Under ``"linf"`` it is the most that any pixel may move, such as ``8 / 255``.
+        norm: How a change is measured: ``"l2"`` (Euclidean length) or ``"linf"`` (its largest
+            entry).
+        steps: The attack's number of gradient steps.
+        bounds: The least and greatest pixel values, such as ``(0, 1)``. None does not clip.
+        seed: Fixes every random draw.
+        kernel: ``"auto"``, or ``"general"`` to attack in pixels even where the row space would do.
+
+    Returns:
+        A scalar tensor, in nats for each example.
+
+    Example:
+        >>> plain = torch.nn.functional.cross_entropy(net(x), y)
+        >>> bool(training.trades_loss(net, x, y, eps=0.5, steps=5) > plain)
+        True
     """
     require_non_negative("beta", beta)
     attack = Attack(eps, norm, steps, bounds, seed, kernel=kernel)

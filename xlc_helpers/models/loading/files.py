@@ -45,6 +45,14 @@ def read_state_dict(path: str | os.PathLike[str]) -> dict[str, Tensor]:
     Wrappers and the prefixes of parallel or compiled models are removed, pruning masks are
     applied, and half precision is widened. No code in the file is run. If it holds several sets
     of weights, a warning says which was read; ``"FILE::NAME"`` reads another.
+
+    Args:
+        path: A file or folder.
+
+    Example:
+        >>> torch.save({"module.fc.weight": torch.ones(2, 3)}, "parallel.pt")
+        >>> list(models.read_state_dict("parallel.pt"))
+        ['fc.weight']
     """
     return _read_all(path)[0]
 

@@ -87,6 +87,19 @@ def load(
 
     ``arch`` is for weights that do not name their architecture: a name that ``build`` takes. Code
     named in a file is never imported, so give your own again, as ``arch`` or ``activation``.
+
+    Args:
+        path: Where the weights are.
+        activation: Your own activation, for an ``MLP`` that was saved with one.
+        arch: The architecture, if the weights do not name it.
+        size: Pixels a side, to which the network resizes its input.
+        mean: One number, or one a channel, subtracted from pixels in [0, 1].
+        std: One number, or one a channel, by which they are then divided.
+
+    Example:
+        >>> models.save(net, "net.safetensors")
+        >>> torch.equal(models.load("net.safetensors")(x), net(x))
+        True
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a path or a name, not {type(path).__name__}.")

@@ -134,6 +134,35 @@ def pgd(
 
     Unclipped L2 attacks on a ``models.MLP`` use the row-space kernel, which is the same attack to
     rounding. ``kernel="general"`` turns that off.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        eps: The radius: the greatest length of the change to one example, in the units of ``x``.
+            Under ``"l2"``, 1.0 lets one pixel go from black to white, or 100 pixels move by 0.1
+            each. Under ``"linf"`` it is the most that any pixel may move, such as ``8 / 255``.
+        norm: How a change is measured: ``"l2"`` (Euclidean length) or ``"linf"`` (its largest
+            entry).
+        steps: The attack's number of gradient steps.
+        bounds: The least and greatest pixel values, such as ``(0, 1)``. None does not clip.
+        seed: Fixes every random draw.
+        step_size: The length of one step, in the units and norm of ``eps``.
+        restarts: The number of runs.
+        loss: ``"ce"``, the cross entropy, or ``"margin"``.
+        batch_size: Examples in one pass through the model. It sets the memory used.
+        kernel: ``"auto"``, or ``"general"`` to attack in pixels even where the row space would do.
+
+    Returns:
+        A tensor of the shape of ``x``.
+
+    Example:
+        >>> change = (robustness.pgd(net, x, y, eps=0.5) - x).flatten(1)
+        >>> round(float(change.norm(dim=1).max()), 3)
+        0.5
+        >>> change = robustness.pgd(net, x, y, eps=0.1, norm="linf") - x
+        >>> round(float(change.abs().max()), 3)
+        0.1
     """
     attack = Attack(eps, norm, steps, bounds, seed, step_size, restarts, loss, batch_size, kernel)
     y = check_inputs(model, x, y, bounds)

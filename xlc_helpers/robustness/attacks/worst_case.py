@@ -60,6 +60,22 @@ def worst_case(
     They are PGD on the cross entropy, PGD towards each of the nine likeliest wrong classes, and a
     random search that uses no gradient. ``bounds=(0, 1)`` clips to the pixel range. The model
     returns logits; it is run in evaluation mode and left as it was found.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        eps: One radius or several, each a length in the units of ``x``, as for ``pgd``.
+        norm: How a change is measured: ``"l2"`` (Euclidean length) or ``"linf"`` (its largest
+            entry).
+        bounds: The least and greatest pixel values, such as ``(0, 1)``. None does not clip.
+        batch_size: Examples in one pass through the model. It sets the memory used.
+        seed: Fixes every random draw.
+
+    Example:
+        >>> found = robustness.worst_case(net, x[:20], y[:20], eps=[0.1, 2.0])
+        >>> tuple(found.robust.shape), found.accuracy[0] > found.accuracy[1]
+        ((2, 20), True)
     """
     radii = _checked_radii(eps)
     require_choice("norm", norm, NORMS)

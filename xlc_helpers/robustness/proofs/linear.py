@@ -25,6 +25,20 @@ def linear_robust_risk(
     where ``z`` are its logits, ``w_j`` is a row of the Jacobian, and the norm is dual to ``norm``
     (``"l1"``, ``"l2"`` or ``"linf"``). The model is a ``models.MLP`` with the linear activation,
     or is made of ``nn.Linear``, ``nn.Flatten`` and ``nn.Sequential``.
+
+    Args:
+        model: A linear network.
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        eps: The radius, a length in the units of ``x``, as for ``pgd``.
+        norm: ``"l1"``, ``"l2"`` or ``"linf"``.
+
+    Example:
+        >>> line = torch.nn.Linear(2, 2, bias=False)
+        >>> line.weight.data = torch.tensor([[3.0, 4.0], [0.0, 0.0]])
+        >>> point, label = torch.tensor([[0.6, 0.8]]), torch.tensor([0])  # 1 from the boundary
+        >>> [robustness.linear_robust_risk(line, point, label, eps=eps) for eps in (0.9, 1.1)]
+        [0.0, 100.0]
     """
     require_choice("norm", norm, _DUAL_ORDERS)
     require_non_negative("eps", eps)

@@ -23,6 +23,17 @@ def lipschitz_bound(model: MLP, *, norm: str = "l2") -> float:
 
     It is the product of the layers' operator norms and the activations' steepest slopes, with the
     standardisation folded into the first layer.
+
+    Args:
+        model: A ``models.MLP``.
+        norm: ``"l1"``, ``"l2"`` or ``"linf"``.
+
+    Returns:
+        The most that the logits can move for each unit of change in the input.
+
+    Example:
+        >>> robustness.lipschitz_bound(net) >= float(robustness.jacobian_norms(net, x).max())
+        True
     """
     require_choice("norm", norm, ORDERS)
     if not certifiable(model):

@@ -55,6 +55,21 @@ def jacobian_bound(
     The bound is ``2 eps / log((1 + gamma) / (1 - gamma))`` times the mean, over the examples with
     a softmax margin above ``gamma``, of the supremum of the Jacobian's norm over the ball.
     ``samples`` is the number of random points a ball. Values above 100 are not cut off.
+
+    Args:
+        model: A module that maps a batch of inputs to logits, of shape (n, classes).
+        x: Inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        gamma: The margin: a lead of the true class's probability over the next, in [0, 1).
+        eps: The radius, a length in the units of ``x``, as for ``pgd``.
+        norm: ``"l1"``, ``"l2"`` or ``"linf"``.
+        samples: Random points in each example's ball.
+        seed: Fixes every random draw.
+
+    Example:
+        >>> bound = robustness.jacobian_bound(net, x, y, gamma=0.5, eps=0.01)
+        >>> bound.first_order <= bound.sampled <= bound.certified
+        True
     """
     require_choice("norm", norm, ORDERS)
     require_non_negative("eps", eps)
