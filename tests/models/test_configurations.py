@@ -12,7 +12,7 @@ from torch import nn
 
 from xlc_helpers import models
 from xlc_helpers._device import generator
-from xlc_helpers.models import open_model
+from xlc_helpers.models import cnn_small, open_model
 
 X = torch.rand(2, 3, 64, 64, generator=generator(0))
 
@@ -106,6 +106,15 @@ def test_the_small_cnn_takes_any_size_and_is_saved_whole(tmp_path, shape):
     net, x = models.build("small_cnn", shape, 3).eval(), torch.rand(2, *shape)
     models.save(net, tmp_path / "w.safetensors")
     assert torch.equal(models.load(tmp_path / "w.safetensors")(x), net(x))
+
+
+@pytest.mark.parametrize(
+    "make", [cnn_small.digits_cnn, lambda: models.build("small_cnn", (1, 28, 28), 10)]
+)
+def test_the_bare_weights_of_either_small_cnn_open_under_its_name(tmp_path, make):
+    net, x = make().eval(), X[:, :1, :28, :28]
+    torch.save(net.state_dict(), tmp_path / "w.pt")
+    assert torch.equal(models.load(tmp_path / "w.pt", arch="small_cnn")(x), net(x))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The networks that we define, and one way to open any trained network."""
 
 from xlc_helpers.models.building import (
-    BLOCKS,
+    FEATURES_BLOCKS,
     OURS,
     build,
     is_code,

@@ -10,7 +10,13 @@ from torch import Tensor, nn
 from xlc_helpers import _plugins
 from xlc_helpers._checks import require_int
 from xlc_helpers._device import seeded
-from xlc_helpers.models.cnns import SMALL_BLOCKS, VGG19_QUARTER_BLOCKS, ResNet20, SmallCNN
+from xlc_helpers.models.cnns import (
+    FIVE_BLOCKS,
+    SMALL_BLOCKS,
+    VGG19_QUARTER_BLOCKS,
+    ResNet20,
+    SmallCNN,
+)
 from xlc_helpers.models.mlp import MLP
 from xlc_helpers.models.preprocessing import (
     Preprocessing,
@@ -21,7 +27,9 @@ from xlc_helpers.models.preprocessing import (
 )
 
 TIMM, TORCHVISION = "timm:", "torchvision:"
-BLOCKS = {"small_cnn": SMALL_BLOCKS, "vgg19_quarter": VGG19_QUARTER_BLOCKS}
+BLOCKS = {"small_cnn": FIVE_BLOCKS, "vgg19_quarter": VGG19_QUARTER_BLOCKS}
+# What a features run trains for itself under these names. Its records depend on them.
+FEATURES_BLOCKS = BLOCKS | {"small_cnn": SMALL_BLOCKS}
 OURS = (*BLOCKS, "resnet20")
 # torchvision's networks with auxiliary heads, which its loader also gives their own input scaling.
 INCEPTIONS = ("googlenet", "inception_v3")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from xlc_helpers._device import seeded
 
 SMALL_BLOCKS = ((16,), (32,), (32,))
+FIVE_BLOCKS = ((16,), (32, 32), (32, 32))
 # VGG-19's sixteen convolutions at a quarter of their width.
 VGG19_QUARTER_BLOCKS = ((16,) * 2, (32,) * 2, (64,) * 4, (128,) * 4, (128,) * 4)
 _GRID = 4
@@ -20,7 +21,7 @@ class SmallCNN(nn.Sequential):
 
     ``blocks`` lists the widths within each block. A first batch norm standardises the input. The
     last layer reads the final map's mean or, given the ``image``'s height and width, that map
-    averaged down to at most 4 x 4, which learns far faster.
+    averaged down to at most 4 x 4 and normalised, which learns far faster.
     """
 
     def __init__(
@@ -30,12 +31,9 @@ class SmallCNN(nn.Sequential):
         blocks: Sequence[Sequence[int]],
         *,
         seed: int = 0,
-        image: Sequence[int] = (1, 1),
+        image: Sequence[int] | None = None,
     ) -> None:
         layers: list[nn.Module] = [nn.BatchNorm2d(channels, affine=False)]
-        sides = [math.ceil(side / 2 ** len(blocks)) for side in image]
-        rows, columns = window = [math.ceil(side / _GRID) for side in sides]
-        cells = math.prod(math.ceil(a / b) for a, b in zip(sides, window, strict=True))
         with seeded(seed):
             for block in blocks:
                 for width in block:
@@ -43,12 +41,27 @@ class SmallCNN(nn.Sequential):
                     layers += [conv, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
                     channels = width
                 layers.append(nn.MaxPool2d(2, ceil_mode=True))
-            # Adaptive pooling to more than one cell has no deterministic gradient on CUDA.
-            pool = nn.AvgPool2d((rows, columns), ceil_mode=True)
-            layers += [nn.AdaptiveAvgPool2d(1) if cells == 1 else pool, nn.Flatten()]
-            layers.append(nn.Linear(cells * channels, n_classes))
+            if image is None:
+                layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, n_classes)]
+            else:
+                sides = [math.ceil(side / 2 ** len(blocks)) for side in image]
+                layers += _grid_head(channels, sides, n_classes)
+        for layer in layers:
+            if image is not None and isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 0.3  # At the default, the statistics trail a run of few steps.
         super().__init__(*layers)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _grid_head(channels: int, sides: list[int], n_classes: int) -> list[nn.Module]:
+    rows, columns = window = [math.ceil(side / _GRID) for side in sides]
+    cells = math.prod(math.ceil(a / b) for a, b in zip(sides, window, strict=True))
+    norm, last = nn.BatchNorm2d(channels), nn.Linear(cells * channels, n_classes)
+    # Hundreds of features at full scale would make SGD's first steps overshoot.
+    nn.init.constant_(norm.weight, 0.7)
+    last.weight.detach().mul_(0.1)
+    # Adaptive pooling to more than one cell has no deterministic gradient on CUDA.
+    return [nn.AvgPool2d((rows, columns), ceil_mode=True), norm, nn.Flatten(), last]
 
 
 class ResNet20(nn.Module):

@@ -36,7 +36,7 @@ class NetworkOptions(Options):
 
     @property
     def trained_here(self) -> bool:
-        return self.arch in models.BLOCKS and self.weights is None
+        return self.arch in models.FEATURES_BLOCKS and self.weights is None
 
     @model_validator(mode="after")
     def _names_a_trained_network(self) -> Self:
@@ -71,7 +71,7 @@ def open_network(options: NetworkOptions, dataset: data.Dataset) -> Network:
     arch = options.arch
     if options.trained_here:
         whole = data.load(options.dataset, options.size)
-        sizes = (dataset.shape[0], dataset.n_classes, models.BLOCKS[arch])
+        sizes = (dataset.shape[0], dataset.n_classes, models.FEATURES_BLOCKS[arch])
         untrained = models.SmallCNN(*sizes, seed=options.seed)
         return Network(untrained, arch, {"training_data": whole.fingerprint}, whole)
     # These runs have always read torchvision's VGG weights into timm's layout, under its names.

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from xlc_helpers import _plugins
 from xlc_helpers.models import building
 from xlc_helpers.models.building import TIMM, TORCHVISION, Blueprint
+from xlc_helpers.models.cnns import SmallCNN
 from xlc_helpers.models.loading import hubs
 from xlc_helpers.models.loading.configurations import timm_preprocessing, torchvision_preprocessing
 from xlc_helpers.models.loading.matching import layer_keys, load_into, readings
@@ -80,6 +81,7 @@ def _ours(arch: str, state: State, sizes: Sizes) -> Iterator[Built]:
     known = sizes() if cells > 1 else None
     for sides in ([known[0][1:]] if known else []) + [image]:
         yield building.construct(Blueprint(arch, (channels, *sides), n_classes)), OWN
+    yield SmallCNN(channels, n_classes, building.FEATURES_BLOCKS[arch]), OWN
 
 
 def _timm(name: str, state: State) -> Built:
