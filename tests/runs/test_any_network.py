@@ -5,7 +5,7 @@ import torch
 
 from xlc_helpers import audit, correlation, data, density, measures, models, robustness, runs
 from xlc_helpers.certificates import procedure
-from xlc_helpers.runs import certify, features, train
+from xlc_helpers.runs import certify, features, radii, train
 from xlc_helpers.runs import measures as measures_run
 
 SMALL = {"limit": 128, "epochs": 2, "batch_size": 32, "attack_steps": 2, "device": "cpu"}
@@ -70,6 +70,19 @@ def test_the_measures_run_takes_a_cnn_and_leaves_out_what_does_not_apply(tmp_pat
     norm = measures.log_spectral_norm(record.folder)
     assert record.results["log_spectral_norm"] == pytest.approx(norm)
     assert list(record.table("taps").layer) == ["relu", "layer1", "layer2", "layer3"]
+
+
+def test_radii_attack_the_network_of_the_training_run(tmp_path):
+    shared = SMALL | {"activation": "linear", "lr": 0.01, "attack_steps": 40, "robust_size": 0}
+    trained = train.run(train.TrainSettings(**shared, out=str(tmp_path / "nets")))
+    settings = radii.RadiiSettings(
+        **shared, radii=[0.3, 0.1], networks=str(tmp_path / "nets"), out=str(tmp_path)
+    )
+    found, digits = radii.run(settings).table("risks"), data.load("digits", limit=128)
+    net, x, y = models.load(trained.folder), digits.x_test, digits.y_test
+    exact = [robustness.linear_robust_risk(net, x, y, eps=eps) for eps in (0.1, 0.3)]
+    assert list(found.test_robust_risk) == pytest.approx(exact, abs=3) and exact[1] > exact[0] + 6
+    assert not list(tmp_path.glob("train-*"))
 
 
 def killed_at_second_call(monkeypatch, module, name, run):

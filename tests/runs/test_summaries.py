@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from xlc_helpers.claims.table1 import printed_table
-from xlc_helpers.runs.summaries import certify, features, train
+from xlc_helpers.runs.summaries import certify, features, radii, train
 
 
 def write(folder, kind, settings, results=None, **tables):
@@ -16,6 +16,34 @@ def write(folder, kind, settings, results=None, **tables):
     record |= {key: {} for key in ("inputs", "versions", "hardware", "time")} | {"tables": tables}
     (folder / name).mkdir()
     (folder / name / "record.json").write_text(json.dumps(record))
+
+
+def test_other_protocols_against_closed_forms(tmp_path):
+    history = {"epoch": [0, 1, 2, 3], "train_risk": [9, 51, 51, 51], "test_risk": [9, 62, 60, 61]}
+    history |= {"tau_mean": [0, 1, 2, 3], "tau_abs_mean": [0, 1, 2, 3]}
+    results = {"selected_epoch": 2, "last_epoch": 3, "train_risk": 50, "last_train_risk": 50}
+    settings = {"depth": 2, "activation": "linear", "seed": 0, "select_after": 0}
+    write(tmp_path, "train", settings, results, history=history)
+    found = train.summarise(tmp_path).protocols(400).set_index(["measured", "chosen"])
+    whole = found.loc["whole"].loc[["test", "train", "last"]]
+    assert whole[["gap", "tau_mean"]].to_numpy().tolist() == [[10, 2], [12, 1], [11, 3]]
+    # The least of three normals lies 3 / (2 sqrt(pi)) standard deviations below their mean.
+    assert found.gap["sample", "train"] == pytest.approx(11 + 2.5 * 1.5 / np.pi**0.5, abs=0.2)
+    spread = 100 * np.sqrt((0.5 * 0.5 + 0.61 * 0.39) / 400)
+    assert found.sampling_sd["sample", "last"] == pytest.approx(spread, rel=0.05)
+
+
+def test_saturated_radii_and_part_finished_seeds_are_left_out(tmp_path):
+    for seed, depth in [(0, 1), (0, 2), (0, 3), (0, 4), (1, 1)]:
+        risks = {"radius": [0.1, 0.5], "test_robust_risk": [10 * depth + 90 * seed, 92 + depth]}
+        risks |= {"test_robust_excess": [-depth, 0], "robust_gap": [1, 1]}
+        settings = {"depth": depth, "activation": "relu", "seed": seed}
+        write(tmp_path, "radii", settings, {"tau_mean": depth, "tau_abs_mean": depth}, risks=risks)
+    study = radii.summarise(tmp_path)
+    found = study.association.query("statistic == 'tau_mean'")
+    assert study.usable == [0.1]
+    np.testing.assert_allclose(found.rho, [1, -1, np.nan])
+    np.testing.assert_allclose(found.p_value, [2 / 24, 2 / 24, np.nan])
 
 
 def test_the_papers_own_table_with_its_signs_flipped_and_unequal_seeds(tmp_path):

@@ -61,6 +61,16 @@ def test_a_recipe_is_torchs_optimiser_and_scheduler(small, name, peer, options, 
     torch.testing.assert_close(list(net.parameters()), tensors, atol=2e-4, rtol=0)
 
 
+def test_the_double_softmax_is_the_loss_of_a_network_that_ends_in_a_softmax(small):
+    net = NETWORKS["biased"]()
+    expected = F.cross_entropy(
+        torch.nn.Sequential(net, torch.nn.Softmax(1))(small.x_train), small.y_train
+    )
+    history = fit(net, small, objective="double_softmax", batch_size=96).history
+    assert history.objective_value[1] == pytest.approx(expected.item())
+    assert history.objective_value[1] != pytest.approx(history.train_loss[0])
+
+
 def test_crops_and_flips_are_torchvisions():
     x = torch.rand(40, 3, 32, 20, generator=generator(0))
     moves = augmentation.draw(40, x.shape[1:], True, generator(1))

@@ -8,6 +8,7 @@ from xlc_helpers.measures.activations import (
     tail_parameter,
 )
 from xlc_helpers.measures.catalogue import measure_all
+from xlc_helpers.measures.effects import penalty_effects
 from xlc_helpers.measures.kendall import granulated_kendall
 from xlc_helpers.measures.names import OWN
 from xlc_helpers.measures.ranking import rank

@@ -17,7 +17,7 @@ def held_out_scores(train: NDArray, test: NDArray, seed: int) -> dict[str, NDArr
     return {name: copula.fit(u).logpdf(v) for name, copula in copulas.items()}
 
 
-def summarise(scores: dict[str, NDArray]) -> dict[str, float]:
+def averaged(scores: dict[str, NDArray]) -> dict[str, float]:
     """Each mean score, and its standard error over the held-out points."""
     means = {name: float(each.mean()) for name, each in scores.items()}
     return means | {

@@ -7,6 +7,7 @@ import pandas as pd
 from xlc_helpers.audit import PAGE_FILE, Audit, AuditOptions, Report
 from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
 from xlc_helpers.runs import train
+from xlc_helpers.runs.summaries.audit import summarise as summarise
 
 
 class AuditSettings(Settings, AuditOptions):

@@ -9,6 +9,7 @@ from xlc_helpers import certificates, data
 from xlc_helpers._device import resolve
 from xlc_helpers.certificates import Plan, pass_risks, streams
 from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
+from xlc_helpers.runs.summaries.certify import summarise as summarise
 
 POSTERIOR_FILE = "posterior.safetensors"
 STAGES_FOLDER = "stages"

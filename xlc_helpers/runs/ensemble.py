@@ -15,7 +15,7 @@ from torch.nn import functional
 from xlc_helpers import _progress, data, training
 from xlc_helpers._device import generator, resolve
 from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
-from xlc_helpers.runs._information import held_out_scores, summarise
+from xlc_helpers.runs._information import averaged, held_out_scores
 
 _MOST_WEIGHTS = 10**9
 _KEPT = 600  # Networks whose summaries the record keeps, for a scatter plot.
@@ -85,7 +85,7 @@ def cross_validated(values: NDArray, folds: int, seed: int) -> dict[str, float]:
     """Held-out estimates of the multi-information between the columns of ``values``."""
     fold = np.arange(len(values)) % folds
     scores = [held_out_scores(values[fold != k], values[fold == k], seed) for k in range(folds)]
-    return summarise({name: np.concatenate([s[name] for s in scores]) for name in scores[0]})
+    return averaged({name: np.concatenate([s[name] for s in scores]) for name in scores[0]})
 
 
 @keeps_warnings

@@ -16,6 +16,7 @@ from xlc_helpers.density import FEWEST_IMAGES, histogram_table, require_size
 from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
 from xlc_helpers.runs._feature_network import NetworkOptions, open_network, ready
 from xlc_helpers.runs._feature_stream import Stream, StreamOptions
+from xlc_helpers.runs.summaries.features import summarise as summarise
 
 FILTERS_FILE = "filters.csv"
 CACHE_FOLDER, STAGES_FOLDER = ".cache", "stages"

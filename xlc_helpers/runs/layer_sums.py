@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 
 from xlc_helpers import theory
 from xlc_helpers.records import Record, Settings, keeps_warnings, open_run
-from xlc_helpers.runs._information import held_out_scores, summarise
+from xlc_helpers.runs._information import averaged, held_out_scores
+from xlc_helpers.runs.summaries.layer_sums import summarise as summarise
 
 WIDTH = 2
 SIZE = WIDTH**2  # Weights in a layer, which is also the sums' correlation over tau.
@@ -51,7 +52,7 @@ def recover(depth: int, correlation: float, samples: int, seed: int) -> dict[str
     train, test = np.split(draw_sums(depth, correlation, 2 * samples, rng), 2)
     exact = theory.correlation_kl([WIDTH] * (depth + 1), correlation / SIZE)
     row = {"depth": depth, "correlation": correlation, "exact": exact}
-    return row | summarise(held_out_scores(train, test, seed))
+    return row | averaged(held_out_scores(train, test, seed))
 
 
 @keeps_warnings

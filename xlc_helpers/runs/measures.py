@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from xlc_helpers import _plugins, correlation, data, models, training
 from xlc_helpers.measures import OWN, measure_all
 from xlc_helpers.records import OpenRun, Record, identity, keeps_warnings, open_run
+from xlc_helpers.runs.summaries.measures import summarise as summarise
 from xlc_helpers.runs.train import TrainSettings, build
 
 NETWORKS = "networks"

@@ -8,26 +8,24 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from xlc_helpers import correlation, data, models
-from xlc_helpers._device import resolve
 from xlc_helpers.correlation import mean_tau, move_tau
 from xlc_helpers.records import Record, keeps_warnings, open_run
 from xlc_helpers.robustness import all_logits
 from xlc_helpers.runs import train
+from xlc_helpers.runs.summaries.symmetry import summarise as summarise
 
 HOMOGENEOUS = ("relu", "linear")
 
 
-class SymmetrySettings(train.TrainSettings):
-    """A training run's settings, the values to move its mean Eq. 31 to, and where it is kept."""
+class SymmetrySettings(train.FollowUpSettings):
+    """A training run's settings, and the values to move its mean Eq. 31 to."""
 
     kind: ClassVar[str] = "symmetry"
-    unhashed: ClassVar[frozenset[str]] = train.TrainSettings.unhashed | {"networks"}
 
     depth: int = Field(2, ge=2)
     targets: tuple[Annotated[float, Field(ge=-1, le=1)], ...] = Field(
         (-6.05e-3, 3e-5, 2.49e-3, 6.05e-3), min_length=1
     )
-    networks: str | None = None
 
     @model_validator(mode="after")
     def _an_mlp(self) -> Self:
@@ -47,12 +45,8 @@ def run(settings: SymmetrySettings, *, progress: bool = True) -> Record:
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         if opened.record is not None:
             return opened.record
-        shared = settings.model_dump(include=set(train.TrainSettings.model_fields))
-        shared["out"] = settings.networks or settings.out
-        trained = train.run(train.TrainSettings(**shared), need_weights=True, progress=progress)
+        trained, network = train.followed(settings, progress)
         opened.restart_clock()
-        network = models.load(trained.folder, activation=settings.activation)
-        network.to(resolve(settings.device))
         # Rescaling a unit would have to rescale its bias too.
         homogeneous = settings.activation in HOMOGENEOUS and not settings.bias
         ways = ("shift", "rescale") if homogeneous else ("shift",)

@@ -7,7 +7,12 @@ from xlc_helpers._device import generator
 from xlc_helpers.correlation import tau_penalty
 from xlc_helpers.training import augmentation
 from xlc_helpers.training.descent import cosine, descend, optimiser_for
-from xlc_helpers.training.objectives import START_SCALE, natural_loss, trades_from
+from xlc_helpers.training.objectives import (
+    START_SCALE,
+    double_softmax_loss,
+    natural_loss,
+    trades_from,
+)
 from xlc_helpers.training.protocol import Protocol
 
 _SHUFFLE, _NOISE, _MOVES = 1, 2, 4
@@ -42,6 +47,7 @@ def train_epoch(
     if len(batches) > 1 and batches[-1].shape[0] == 1 < protocol.batch_size:
         # Batch normalisation cannot train on one example.
         batches[-2:] = [torch.cat(batches[-2:])]
+    plain_loss = double_softmax_loss if protocol.objective == "double_softmax" else natural_loss
     starts = moves = None
     if protocol.augment:
         random = generator(protocol.seed, _MOVES, epoch)
@@ -55,7 +61,7 @@ def train_epoch(
         if moves is not None:
             xs = augmentation.crop_and_flip(xs, moves.index_select(0, batch))
         if starts is None:
-            value = natural_loss(model, xs, ys)
+            value = plain_loss(model, xs, ys)
         else:
             value = trades_from(model, xs, ys, starts[k], protocol.beta, attack)
         if protocol.tau_target is not None:

@@ -16,6 +16,11 @@ def natural_loss(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
     return F.cross_entropy(logits(model, x), y)
 
 
+def double_softmax_loss(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+    """The loss of a network that ends in a softmax, under a criterion that expects logits."""
+    return F.cross_entropy(logits(model, x).softmax(1), y)
+
+
 def trades_loss(
     model: nn.Module,
     x: Tensor,

@@ -13,7 +13,7 @@ _CHOICES = {
     "optimizer": tuple(OPTIMIZERS),
     "schedule": ("constant", "cosine"),
     "augment": ("crop", "flip"),
-    "objective": ("natural", "trades"),
+    "objective": ("natural", "trades", "double_softmax"),
     "norm": tuple(NORMS),
 }
 

@@ -5,9 +5,8 @@ from functools import cached_property
 import pandas as pd
 
 from xlc_helpers._statistics import detectable
-from xlc_helpers.claims.table1 import printed_table
-from xlc_helpers.measures import rank
-from xlc_helpers.measures.effects import penalty_effects
+from xlc_helpers.claims import printed_table
+from xlc_helpers.measures import penalty_effects, rank
 from xlc_helpers.runs.summaries.study import Study
 
 SPAN = (printed_table().tau_mean.min(), printed_table().tau_mean.max())

@@ -5,13 +5,18 @@ from functools import cached_property
 import pandas as pd
 
 from xlc_helpers._statistics import LEVEL, bonferroni
-from xlc_helpers.claims.table1 import printed_table
+from xlc_helpers.claims import printed_table
 from xlc_helpers.plots.training import pairs_in
+from xlc_helpers.runs.summaries.selection import alternatives
 from xlc_helpers.runs.summaries.study import Study
 
 ROW = ["depth", "activation"]
 RISKS = ["test_risk", "test_robust_risk", "test_robust_excess", "robust_gap"]
 TAUS = ["tau_mean", "tau_abs_mean"]
+_EPOCHS = {"test": "best test epoch", "train": "best training epoch", "last": "last epoch"}
+# Settings on which the paper is silent, with our choice for each.
+_UNSAID = {"batch_size": 512, "bias": False, "scaling": "standard"}
+_UNSAID |= {"objective": "natural", "n_train": 50_000}
 _CLASSES = 10  # Of Table 1's networks.
 
 
@@ -90,6 +95,22 @@ class Summary(Study):
         top, bottom = each.highest == each["largest gap"], each.lowest == each["smallest gap"]
         return pd.DataFrame({"top": top, "bottom": bottom}).groupby("statistic").sum()
 
+    def protocols(self, sample: int) -> pd.DataFrame:
+        """Each run's ``alternatives``, with its depth, activation and seed."""
+        histories = self.history.groupby("id")
+        each = {
+            (run.depth, run.activation, run.seed): alternatives(
+                run, histories.get_group(run.id), sample
+            )
+            for _, run in self.runs.iterrows()
+        }
+        return pd.concat(each, names=[*ROW, "seed"]).reset_index()
+
+    def lucky(self, sample: int) -> pd.DataFrame:
+        """Each row's gap, had the epoch been the best on a small sample of the training set."""
+        drawn = self.protocols(sample).query("measured == 'sample' and chosen == 'train'")
+        return drawn.groupby(ROW)[["gap", "sampling_sd"]].mean()
+
     @cached_property
     def late(self) -> pd.DataFrame:
         """Each seed and beta's means over the second half of training."""
@@ -110,6 +131,31 @@ class Summary(Study):
 
 
 summarise = Summary
+
+
+def variations(study: Summary, others: pd.DataFrame, sample: int) -> pd.DataFrame:
+    """What each other choice adds to the gap and the correlations of the same row and seed.
+
+    The choices are the study's ``protocols``, and the settings in which the runs ``others`` differ.
+    """
+    key, outcomes = [*ROW, "seed"], ["gap", *TAUS]
+    usual = study.runs.set_index(key)
+    measured = study.protocols(sample)
+    measured = measured[(measured.measured != "whole") | (measured.chosen != "test")]
+    on = measured.measured.map({"whole": "", "sample": f", {sample:,} examples"})
+    parts = [measured.assign(choice=measured.chosen.map(_EPOCHS) + on)]
+    for _, run in others.iterrows():
+        differing = [
+            f"{name} = {run[name]}"
+            for name, ours in _UNSAID.items()
+            if pd.notna(run.get(name)) and run[name] != ours
+        ]
+        if differing:
+            parts.append(pd.DataFrame([run]).assign(choice=", ".join(differing)))
+    found = pd.concat(parts).set_index(key)
+    found = found[found.index.isin(usual.index)]
+    change = found[outcomes] - usual[outcomes].loc[found.index].to_numpy()
+    return change.assign(choice=found.choice).reset_index()
 
 
 def changes(by_beta: pd.DataFrame) -> pd.DataFrame:

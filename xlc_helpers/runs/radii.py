@@ -1,0 +1,44 @@
+"""The run behind ``notebooks/runs/radii.ipynb``: one trained network's risk at several radii."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+import pandas as pd
+from pydantic import Field
+
+from xlc_helpers import data, training
+from xlc_helpers.records import Record, keeps_warnings, open_run
+from xlc_helpers.runs import train
+from xlc_helpers.runs.summaries.radii import summarise as summarise
+
+
+class RadiiSettings(train.FollowUpSettings):
+    """A training run's settings, and the radii at which to attack its network."""
+
+    kind: ClassVar[str] = "radii"
+
+    radii: tuple[Annotated[float, Field(gt=0)], ...] = Field(
+        (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2), min_length=1
+    )
+    examples: int = Field(2000, ge=1)
+
+
+@keeps_warnings
+def run(settings: RadiiSettings, *, progress: bool = True) -> Record:
+    """Attack the same examples of each split at each radius, with the training run's attack."""
+    dataset = data.load(settings.dataset, settings.size, settings.limit)
+    with open_run(settings, {"data": dataset.fingerprint}) as opened:
+        if opened.record is not None:
+            return opened.record
+        trained, network = train.followed(settings, progress)
+        opened.restart_clock()
+        splits = training.splits_of(dataset, settings.examples)
+        rows = [
+            {"radius": eps}
+            | training.robust_metrics(network, splits, replace(settings.attack, eps=eps), progress)
+            for eps in sorted(set(settings.radii))
+        ]
+        kept = ("tau_mean", "tau_abs_mean", "train_risk", "test_risk", "gap", "n_train")
+        results = {name: trained.results.get(name) for name in kept}
+        results["n_attacked"] = len(splits["test"][1])
+        return opened.finish(results, {"risks": pd.DataFrame(rows)})

@@ -1,0 +1,61 @@
+"""Adversarial risk at several radii, set against the correlation of the same networks."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from xlc_helpers._statistics import Z, detectable
+from xlc_helpers.runs.summaries.study import Study
+from xlc_helpers.runs.summaries.train import ROW, TAUS
+
+OUTCOMES = ["test_robust_risk", "test_robust_excess", "robust_gap"]
+SATURATED = 95.0  # Points. A row above this has no room left to differ from another.
+
+
+class Summary(Study):
+    """Runs of radii. Only seeds that cover the most rows count, so that rows can be compared."""
+
+    kind = "radii"
+
+    @cached_property
+    def risks(self) -> pd.DataFrame:
+        """A row for each network and radius, with the network's correlations."""
+        covered = self.runs.groupby("seed").size()
+        whole = self.runs[self.runs.seed.map(covered) == covered.max()]
+        return self.table("risks").merge(whole[["id", *TAUS]], on="id")
+
+    @cached_property
+    def usable(self) -> list[float]:
+        """The radii at which no row's mean adversarial test risk is saturated."""
+        worst = self.risks.groupby(["radius", *ROW]).test_robust_risk.mean().groupby("radius").max()
+        return list(worst.index[worst < SATURATED])
+
+    @cached_property
+    def association(self) -> pd.DataFrame:
+        """Spearman's rho over the rows' means, with its permutation p-value."""
+        found = []
+        for radius in self.usable:
+            rows = self.risks[self.risks.radius == radius].groupby(ROW)[[*OUTCOMES, *TAUS]].mean()
+            for outcome in OUTCOMES:
+                found += [(radius, outcome, tau, *_rho(rows[tau], rows[outcome])) for tau in TAUS]
+        return pd.DataFrame(found, columns=["radius", "outcome", "statistic", "rho", "p_value"])
+
+    @property
+    def detectable(self) -> float:
+        """The true correlation that this many rows would show four times in five, by Fisher's z."""
+        half = Z / np.sqrt(max(self.risks.groupby(ROW).ngroups - 3, 1))
+        return np.tanh(detectable(-half, half))
+
+
+summarise = Summary
+
+
+def _rho(x: pd.Series, y: pd.Series) -> tuple[float, float]:
+    if min(x.nunique(), y.nunique()) < 2:
+        return np.nan, np.nan
+    # Nine rows are too few for the usual t approximation.
+    method = stats.PermutationMethod(n_resamples=9999, random_state=0)
+    test = stats.pearsonr(x.rank(), y.rank(), method=method)
+    return test.statistic, test.pvalue
