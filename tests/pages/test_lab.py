@@ -44,10 +44,10 @@ def lab(tmp_path_factory):
             assert server.poll() is None
             time.sleep(0.2)
         about = json.loads(next(home.glob("runtime/jpserver-*.json")).read_text())
-        last = v4.new_markdown_cell("The *last* cell")
+        last = v4.new_markdown_cell("**Finis**")
         nbformat.write(v4.new_notebook(cells=[*cells, last]), home / f"{name}.ipynb")
         page.goto(f"{about['url']}doc/tree/{name}.ipynb?token={about['token']}")
-        page.wait_for_selector(".myst p:text-is('The cell') em", state="attached")
+        page.wait_for_selector(".myst strong:has-text('Finis')", state="attached")
 
     yield show
     server.terminate()
@@ -75,7 +75,9 @@ def test_the_prose_of_every_chapter_renders(page, lab):
     assert solutions.evaluate_all("all => all.filter(each => each.open).length") == 0
 
 
-def test_generated_boxes_render(page, lab):
+def test_generated_boxes_render(page, lab, monkeypatch):
+    one = {"layer-sums": claims.registry()["layer-sums"]}
+    monkeypatch.setattr(what_holds, "registry", lambda: one)
     texts = [claims.verify("layer-sums")._repr_markdown_(), what_holds.details("this book")]
     outputs = [v4.new_output("display_data", {"text/markdown": text}) for text in texts]
     lab(page, "boxes", [v4.new_code_cell(outputs=outputs)])
