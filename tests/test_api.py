@@ -1,8 +1,10 @@
 """The API page: every argument is described, and every example gives what it shows."""
 
 import doctest
+import inspect
 import re
 from contextlib import chdir
+from dataclasses import is_dataclass
 from importlib import import_module
 
 import pytest
@@ -35,3 +37,28 @@ def start(tmp_path_factory):
 def test_an_example_gives_what_it_shows(name, start, tmp_path):
     with chdir(tmp_path):
         run(PUBLIC[name].__doc__, name, start)
+
+
+def called(name, thing):
+    """Each function that the page shows for this name, with its docstring."""
+    if not inspect.isclass(thing):
+        return [(name, thing, thing.__doc__)]
+    found = [
+        (f"{name}.{key}", method, method.__doc__)
+        for key in vars(thing)
+        if key[0] != "_" and inspect.isroutine(method := getattr(thing, key, None))
+        if method.__doc__ and getattr(method, "__module__", None) == thing.__module__
+    ]
+    if inspect.isfunction(vars(thing).get("__init__")) and not is_dataclass(thing):
+        found.append((name, thing, thing.__doc__))
+    return found
+
+
+def test_every_argument_is_described():
+    wrong = {}
+    for name, function, text in (each for item in PUBLIC.items() for each in called(*item)):
+        section = inspect.cleandoc(text or "").partition("\nArgs:\n")[2].split("\n\n")[0]
+        described = set(re.findall(r"^    \*{0,2}(\w+): ", section, re.MULTILINE))
+        if differ := described ^ (set(inspect.signature(function).parameters) - {"self"}):
+            wrong[name] = differ
+    assert wrong == {}

@@ -26,6 +26,14 @@ class Archimedean(Copula):
     ``theta`` defaults to independence. ``fit`` matches ``statistic``, which is Kendall's
     ``"tau"`` or Spearman's ``"rho"``; the default is the appendix's choice for the family. When
     the family cannot reach the data's value, the fit warns and sets ``at_boundary``.
+
+    Args:
+        theta: The strength of dependence, within the family's ``bounds``.
+        statistic: ``"tau"`` or ``"rho"``.
+
+    Example:
+        >>> round(density.Clayton.from_tau(0.5).theta, 6)
+        2.0
     """
 
     dim = 2
@@ -46,12 +54,20 @@ class Archimedean(Copula):
 
     @classmethod
     def from_tau(cls, tau: float) -> Self:
-        """The member with this Kendall's tau."""
+        """The member with this Kendall's tau.
+
+        Args:
+            tau: A rank correlation, in [-1, 1].
+        """
         return cls(statistic="tau")._match(tau)
 
     @classmethod
     def from_rho(cls, rho: float) -> Self:
-        """The member with this Spearman's rho."""
+        """The member with this Spearman's rho.
+
+        Args:
+            rho: A rank correlation, in [-1, 1].
+        """
         return cls(statistic="rho")._match(rho)
 
     @property
@@ -67,7 +83,11 @@ class Archimedean(Copula):
         return float(24 * weights @ self.cdf(points) - 3)
 
     def cdf(self, u: ArrayLike) -> Array:
-        """``C(u, v)`` at each row of ``u``."""
+        """``C(u, v)`` at each row of ``u``.
+
+        Args:
+            u: Points of shape (n, 2), inside the unit square.
+        """
         return self._at(as_unit(u, columns=2), self._cdf, np.multiply)
 
     def _logpdf(self, u: Array) -> Array:

@@ -51,7 +51,12 @@ class GaussianCopula(Copula):
 
 
 class HistogramCopula(AdditiveCopula):
-    """Constant on each of ``bins ** D`` equal cells, with ``pseudo_count`` added to each count."""
+    """Constant on each of ``bins ** D`` equal cells, with ``pseudo_count`` added to each count.
+
+    Args:
+        bins: Cells along each axis.
+        pseudo_count: Points added to every cell before counting.
+    """
 
     def __init__(self, bins: int = 10, *, pseudo_count: float = 1.0) -> None:
         require_int("bins", bins, 1)
@@ -92,6 +97,12 @@ class VineCopula(Copula):
     ``threads`` fit the pairs of one tree side by side.
 
     It needs the ``vine`` extra. ``model`` is the fitted ``pyvinecopulib.Vinecop``.
+
+    Args:
+        family: The kind of copula fitted to each pair.
+        bandwidth: A factor on the default smoothing.
+        grid_size: Nodes along each axis.
+        threads: Threads for the fit.
     """
 
     model: Any

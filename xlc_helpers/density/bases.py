@@ -14,6 +14,15 @@ def basis_functions(basis: str, y: ArrayLike, n_terms: int) -> Array:
 
     ``"legendre"`` is Eq. 1, ``phi_t = P_t * sqrt((2t + 1) / 2)``. ``"fourier"`` is Eq. 2,
     ``phi_0 = sqrt(1/2)`` and ``phi_t = cos(t * pi * (y - 1) / 2)``.
+
+    Args:
+        basis: ``"legendre"`` or ``"fourier"``.
+        y: Values in [-1, 1], of any shape.
+        n_terms: K, the number of basis functions for each feature.
+
+    Example:
+        >>> (density.basis_functions("legendre", 1.0, 3) ** 2).round(6).tolist()
+        [0.5, 1.5, 2.5]
     """
     require_choice("basis", basis, BASES)
     require_int("n_terms", n_terms, 1)

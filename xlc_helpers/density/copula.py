@@ -23,6 +23,11 @@ class Copula(ABC):
 
         ``groups`` labels rows that are dependent, such as positions in one image. Only
         estimators that tune themselves use it.
+
+        Args:
+            u: Points of shape (n, D), inside the unit cube.
+            groups: A label for each training row, of shape (n,). Rows that share one may be
+                dependent.
         """
         points = as_unit(u)
         require_rows(points, "u", 2)
@@ -31,15 +36,28 @@ class Copula(ABC):
         return self
 
     def logpdf(self, u: ArrayLike) -> Array:
-        """The log density at each row of ``u``, in nats. Independence gives 0."""
+        """The log density at each row of ``u``, in nats. Independence gives 0.
+
+        Args:
+            u: Points of shape (n, D), inside the unit cube.
+        """
         return self._logpdf(as_unit(u, columns=self._fitted_dim()))
 
     def pdf(self, u: ArrayLike) -> Array:
-        """The density at each row of ``u``."""
+        """The density at each row of ``u``.
+
+        Args:
+            u: Points of shape (n, D), inside the unit cube.
+        """
         return np.exp(self.logpdf(u))
 
     def sample(self, n: int, *, seed: int = 0) -> Array:
-        """``n`` independent draws from ``pdf``, of shape (n, D)."""
+        """``n`` independent draws from ``pdf``, of shape (n, D).
+
+        Args:
+            n: The number of draws.
+            seed: Fixes every random draw.
+        """
         require_int("n", n, 0)
         return interior(self._sample(n, self._fitted_dim(), np.random.default_rng(seed)))
 

@@ -28,6 +28,18 @@ class DCFCopula(AdditiveCopula):
     ``series`` is the estimate itself, which can be negative. ``pdf``, ``logpdf`` and ``sample``
     use ``max(series, floor) / Z``, where Z restores the integral to 1. ``sample`` is exact, by
     rejection, at a cost of about K^(D/2) evaluations a draw.
+
+    Args:
+        basis: ``"legendre"`` or ``"fourier"``.
+        n_terms: K, the number of basis functions for each feature.
+        floor: The least density allowed, where independence has 1.
+        max_degree: The largest total degree of a term.
+
+    Example:
+        >>> u = density.Clayton(2.0).sample(2000)
+        >>> copula = density.DCFCopula(n_terms=4).fit(u[:1000])
+        >>> copula.moments.shape, bool(copula.logpdf(u[1000:]).mean() > 0.2)
+        ((4, 4), True)
     """
 
     def __init__(
@@ -52,7 +64,11 @@ class DCFCopula(AdditiveCopula):
         return 2 ** (-self._fitted_dim() / 2) * self._coefficients
 
     def series(self, u: ArrayLike) -> Array:
-        """Eq. 7 at ``y = 2u - 1``, times 2^D so that it integrates to 1 over the unit cube."""
+        """Eq. 7 at ``y = 2u - 1``, times 2^D so that it integrates to 1 over the unit cube.
+
+        Args:
+            u: Points of shape (n, D), inside the unit cube.
+        """
         points = as_unit(u, columns=self._fitted_dim())
         return tensor.series(points, self._basis, self._terms, self._coefficients)
 

@@ -36,6 +36,16 @@ class LogSeriesCopula(Copula):
     10^-9. A ridge narrower than the grid is blurred: there are 128, 64, 32, 16 and 10 nodes an
     axis for 2 to 6 features. ``seed`` draws the held-out rows. If a solve needs more than
     ``max_iter`` steps, ``fit`` warns and sets ``converged`` to False.
+
+    Args:
+        max_iter: The most steps in one solve.
+        seed: Fixes which rows are held out.
+
+    Example:
+        >>> u = density.Clayton(2.0).sample(2000)
+        >>> copula = density.LogSeriesCopula().fit(u[:1000])
+        >>> bool(copula.logpdf(u[1000:]).mean() > 0.35)  # Nats gained over independence.
+        True
     """
 
     converged: bool

@@ -23,6 +23,14 @@ def fit_marginal(x: ArrayLike, family: str) -> Any:
 
     ``family`` is uniform, gaussian, exponential, gamma or weibull. All but the Gaussian start
     at zero; it is not truncated, so its mass below zero is wasted.
+
+    Args:
+        x: One feature's values, of shape (n,).
+        family: The family's name.
+
+    Example:
+        >>> float(density.fit_marginal([0.0, 1.0, 2.0, 3.0], "exponential").mean())
+        2.0
     """
     require_choice("family", family, FAMILIES)
     if np.ndim(x) != 1:
@@ -51,6 +59,18 @@ def marginal_table(
     extended to infinity. ``kl_noise`` is what a perfect fit would score on independent samples,
     ``(bins - 1) / (2 n)``. ``tail`` is ``tail_parameter`` of the training values above
     ``quantile``, and ``tail_gaussian`` is its value for a rectified Gaussian as often zero.
+
+    Args:
+        train: Features to fit to, of shape (n, channels).
+        test: Features to score on, of shape (m, channels).
+        bins: Bins of the histogram.
+        min_count: The fewest positive values for which a filter is fitted.
+        quantile: The share of the positive values that lie below the tail, in [0, 1).
+
+    Example:
+        >>> train, test = np.random.default_rng(0).exponential(size=(2, 1000, 2)) * [1, 0]
+        >>> density.marginal_table(train, test).status.tolist()
+        ['fitted', 'dead']
     """
     seen = _non_negative(train, "train")
     unseen = _non_negative(test, "test", seen.shape[1])
@@ -72,6 +92,9 @@ def layer_summary(table: pd.DataFrame) -> pd.DataFrame:
 
     ``kl`` is the mean, and ``low`` and ``high`` lie 1.96 standard errors either side of it.
     ``best`` is the share of filters that the family fits best.
+
+    Args:
+        table: What ``marginal_table`` returned.
     """
     scores = table.loc[table["status"] == "fitted", [f"kl_{name}" for name in FAMILIES]]
     mean, half = scores.mean().to_numpy(), Z * scores.sem().to_numpy()

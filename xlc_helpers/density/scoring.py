@@ -34,6 +34,10 @@ def default_methods(dim: int, *, n_terms: int = 11) -> dict[str, Callable[[], Co
     """The estimators that the book compares, by name, each as a function that makes one.
 
     The Archimedean families join at ``dim=2``, with Clayton kept to theta >= 0.
+
+    Args:
+        dim: The number of features in one copula.
+        n_terms: K, the number of basis functions for each feature.
     """
     methods: dict[str, Callable[[], Copula]] = {
         "independence": IndependenceCopula,
@@ -70,6 +74,22 @@ def compare_copulas(
     the appendix's cube. ``floored`` and ``negative`` are the shares of test points at which
     Eq. 7 is below its floor, and not positive. ``flagged`` marks a fit that hit its boundary or
     did not converge. ``seconds`` is the processor time of the fit.
+
+    Args:
+        train: Features to fit to, of shape (n, channels).
+        test: Features to score on, of shape (m, channels).
+        methods: By name, functions that each make a copula. None takes ``default_methods``.
+        dim: The number of features in one copula.
+        n_subsets: How many sets of ``dim`` features to draw.
+        groups: A label for each training row, of shape (n,). Rows that share one may be dependent.
+        seed: Fixes every random draw.
+
+    Example:
+        >>> u = density.Clayton(2.0).sample(2000)
+        >>> methods = {"Gaussian": density.GaussianCopula, "Clayton": density.Clayton}
+        >>> scores = density.compare_copulas(u[:1000], u[1000:], methods=methods, dim=2)
+        >>> scores.set_index("method").gain.idxmax()
+        'Clayton'
     """
     require_int("dim", dim, 2)
     require_int("n_subsets", n_subsets, 1)
@@ -91,6 +111,10 @@ def summarise_copulas(scores: pd.DataFrame, *, against: str | None = None) -> pd
 
     With ``against``, the gain is the paired difference from that method, subset by subset, which
     removes the large variation between subsets. ``wins`` counts the subsets with a positive gain.
+
+    Args:
+        scores: What ``compare_copulas`` returned.
+        against: A method's name.
     """
     if scores.duplicated(["subset", "method"]).any():
         raise ValueError("scores holds more than one comparison. Summarise one layer at a time.")

@@ -19,6 +19,14 @@ def tail_parameter(x: ArrayLike, *, quantile: float = 0.9) -> float:
     conditioned on exceeding it. Larger is heavier: an exponential tail has 1, and a Gaussian tail
     tends slowly to 1/2 as the threshold rises. The result is infinite if the tail is as heavy as
     a power law, and NaN if fewer than 20 distinct values exceed the threshold.
+
+    Args:
+        x: One feature's values, of shape (n,).
+        quantile: The share of the positive values that lie below the tail, in [0, 1).
+
+    Example:
+        >>> round(density.tail_parameter(np.random.default_rng(0).exponential(size=100_000)))
+        1
     """
     require_quantile(quantile)
     if np.ndim(x) != 1:
@@ -39,6 +47,10 @@ def gaussian_tail_parameter(zero_mass: float, *, quantile: float = 0.9) -> float
 
     It rises with the zero mass, though every such tail is Gaussian. Compare a layer's estimate
     with this, not with 1/2, before calling its tail heavy.
+
+    Args:
+        zero_mass: The share of values that are zero, in [0, 1).
+        quantile: The share of the positive values that lie below the tail, in [0, 1).
     """
     require_quantile(quantile)
     if not 0 < zero_mass < 1:
@@ -54,6 +66,9 @@ def tail_summary(table: pd.DataFrame) -> pd.DataFrame:
 
     A median, because one filter's estimate may be infinite. ``low`` and ``high`` are order
     statistics, and missing below six filters. ``tail_gaussian`` is the reference's median.
+
+    Args:
+        table: What ``marginal_table`` returned.
     """
     known = table[table["tail"].notna()]
     low, high = median_interval(known["tail"])
