@@ -5,13 +5,24 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.xlc-installed
 STUDIES ?= $(notdir $(basename $(wildcard notebooks/configs/*.yml)))
 
-.PHONY: book test test-book test-wheel lab lint publish readme
+.PHONY: book test test-devices test-gpu test-book test-wheel lab lint publish readme
 
 book: $(READY)
 	$(BIN)/xlc book
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto --dist worksteal -m "not book and not wheel"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not book and not wheel" --ignore tests/devices
+
+# A simulated GPU. It cannot be removed from a process, so it has this one to itself.
+test-devices: $(READY)
+	$(BIN)/pytest -q --second-device tests/devices
+
+# The same comparisons on CUDA, and then the benchmarks, which go to benchmarks/results/cuda.
+test-gpu: $(READY)
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or \
+	  sys.exit("make test-gpu needs a CUDA device, and PyTorch sees none. make test-devices simulates one.")'
+	$(BIN)/pytest -q tests/devices
+	$(BIN)/python benchmarks/mlp.py --noise 50000
 
 # Opens the built pages in Chromium.
 test-book: $(READY)

@@ -29,13 +29,16 @@ def race(work: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, flo
     return best
 
 
-def save(name: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Print the rows, and write them to ``results/NAME.json``."""
+def save(
+    name: str, rows: Sequence[Mapping[str, Any]], device: str = "cpu", out: Path = RESULTS
+) -> None:
+    """Print the rows, and write them to ``NAME.json`` in ``out``, or for a GPU in ``out/cuda``."""
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format))
     content = {
         "date": datetime.now(UTC).date().isoformat(),
-        "hardware": records.hardware("auto"),
+        "hardware": records.hardware(device),
         "versions": records.versions(),
         "rows": rows,
     }
-    write_text(RESULTS / f"{name}.json", json.dumps(content, indent=1, default=float) + "\n")
+    folder = out if device == "cpu" else out / torch.device(device).type
+    write_text(folder / f"{name}.json", json.dumps(content, indent=1, default=float) + "\n")

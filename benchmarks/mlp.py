@@ -1,18 +1,22 @@
 """Attacks and training at 3072-256-10 on CIFAR-10, each beside its peers.
 
 python benchmarks/mlp.py [pgd] [trades] [natural] [memory]
+
+It runs on CUDA where there is one. Memory is the host's, so there it runs only if it is named.
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
 import warnings
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from harness import race, save
+from harness import RESULTS, race, save
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
@@ -63,7 +67,7 @@ def pgd(cifar: data.Dataset) -> Rows:
             "foolbox": partial(peer.run, wrapped, x, y, epsilon=EPS),
             "plain autograd": partial(plain_ascent, net, x, torch.zeros_like(x), y, size),
         }
-        rows += compare(f"L2 PGD-40, batch 1,000, depth {depth}", race(work, 3))
+        rows += compare(f"L2 PGD-40, batch {len(y):,}, depth {depth}", race(work, 3))
     return rows
 
 
@@ -72,7 +76,7 @@ def trades(cifar: data.Dataset) -> Rows:
     our_adam, their_adam = make_optimiser(ours, protocol), make_optimiser(theirs, protocol)
 
     def plain(x: Tensor, y: Tensor) -> None:
-        for batch in torch.randperm(len(y)).split(BATCH):
+        for batch in torch.randperm(len(y)).to(DEVICE).split(BATCH):
             xs, ys = x[batch], y[batch]
             with torch.no_grad():
                 clean = theirs(xs).softmax(1)
@@ -149,8 +153,28 @@ def memory(_: data.Dataset) -> Rows:
     return [{"work": "TRADES run on all of CIFAR-10", "peak_gb_beyond_torch": float(printed)}]
 
 
+def noise(n: int) -> data.Dataset:
+    """Images of CIFAR-10's shape. The work timed here does not depend on their values."""
+    random = torch.Generator().manual_seed(0)
+    x, y = torch.rand(n, 3, 32, 32, generator=random), torch.randint(10, (n,), generator=random)
+    return data.Dataset("noise", x, y, x, y, tuple("0123456789"))
+
+
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (pgd, trades, natural, memory)}
-    dataset = data.load("cifar10")
-    for name in sys.argv[1:] or parts:
-        save(f"mlp_{name}", parts[name](dataset))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--noise", type=int, metavar="N", help="use N random images, not CIFAR-10")
+    parser.add_argument("--out", type=Path, default=RESULTS, help="the folder of results")
+    arguments = parser.parse_args()
+    if arguments.noise or DEVICE.type != "cpu":
+        usual = [name for name in parts if name != "memory"]
+    else:
+        usual = list(parts)
+    if set(arguments.parts) - set(parts) or (arguments.noise and "memory" in arguments.parts):
+        parser.error(f"the parts are {', '.join(parts)}, and memory needs the real CIFAR-10")
+    dataset = noise(arguments.noise) if arguments.noise else data.load("cifar10")
+    label = {"data": dataset.name, "images": len(dataset.y_train)}
+    for name in arguments.parts or usual:
+        rows = [row | label for row in parts[name](dataset)]
+        save(f"mlp_{name}", rows, str(DEVICE), arguments.out)

@@ -101,7 +101,7 @@ def kind_of_run(kind):
 def run(name, out, **changes):
     kind, given = RUNS[name]
     settings, function = kind_of_run(kind)
-    return function(settings(**given | changes, out=str(out), device="cpu"))
+    return function(settings(**given | {"out": str(out), "device": "cpu"} | changes))
 
 
 def write_patterned_weights():

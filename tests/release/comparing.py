@@ -1,0 +1,48 @@
+"""Comparing numbers that other hardware gave."""
+
+import math
+import re
+
+# Timings, and prose that may be reworded.
+IGNORED = {"seconds", "audit_seconds", "notes"}
+# Processors and thread counts round differently, and training carries that on.
+RELATIVE = 1e-3
+ABSOLUTE = {
+    # PIT seeds its spreading of ties from the data's bytes, so one last bit redraws it. Only the
+    # presence of these is checked here; the call "copulas" checks their values on exact inputs.
+    r"dependence|gain_|largest_error|/(information|scores|copulas|bivariate)/": math.inf,
+    r"/recovery/(log_series|gaussian)": math.inf,
+    # One example on the decision boundary: of 100 attacked, or of the 362 in the test split.
+    r"robust_(risk|excess|gap)": 1.01,
+    r"(train|test)_(margin_)?risk|gap": 0.3,
+    # Rounding can tip a max pooling, after which a CNN's training takes a slightly other path.
+    r"^cnn_small|^features, trained here/results/tail": 0.01,
+    r"^features, trained here/results/accuracy": 1.0,
+    r"^features, trained here/tables": math.inf,
+    "": 1e-4,
+}
+
+
+def differences(old, new, where=""):
+    """Where ``new`` departs from ``old``. It may have more keys."""
+    if isinstance(old, dict):
+        for key in old.keys() - IGNORED:
+            if key in new:
+                yield from differences(old[key], new[key], f"{where}/{key}")
+            else:
+                yield f"{where}/{key} is gone"
+    elif isinstance(old, list) and len(old) == len(new):
+        for k, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{where}[{k}]")
+    elif isinstance(old, float) and new is not None:
+        slack = next(value for key, value in ABSOLUTE.items() if re.search(key, where))
+        close = math.isclose(old, new, rel_tol=RELATIVE, abs_tol=slack)
+        if not close and not (math.isnan(old) and math.isnan(new)):
+            yield f"{where} was {old}, and is {new}"
+    elif old != new:
+        yield f"{where} was {old!r}, and is {new!r}"
+
+
+def assert_same(old, new, name=""):
+    found = sorted(differences(old, new, name))
+    assert not found, "\n".join(found)
