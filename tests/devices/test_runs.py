@@ -24,7 +24,7 @@ def test_a_run_matches_the_cpu(stored, tmp_path, work_done, name):
     other = programs.run(name, tmp_path / "other", device="auto", **changes)
     assert other.id == cpu.id
     assert_same(*({"results": r.results, "tables": r.tables} for r in (cpu, other)), name)
-    if name in ("layer_sums", "symmetry", "audit, weights alone"):
+    if name in ("layer_sums", "audit, weights alone"):
         assert other.hardware["device"] == "cpu"
     else:
         assert other.hardware["device"] != "cpu"

@@ -39,6 +39,8 @@ def run(settings: AuditSettings, *, progress: bool = True) -> Record:
     inputs = {"weights": case.opened.fingerprint, "pairing": str(case.layout.traced)}
     if audit.data is not None and case.subject is not None:
         inputs |= {"data": audit.data.fingerprint, "input": case.subject.preprocessing}
+    else:  # Weights alone are read on the CPU, and the record must say so.
+        settings = settings.model_copy(update={"device": "cpu"})
     with open_run(settings, inputs) as opened:
         record = opened.record
         if record is None:
