@@ -54,6 +54,7 @@ def run(
     - ``norm="l2"``, ``eps``, ``clip=True``: the attack's norm and radii, in [0, 1] pixel units.
     - ``gamma=0.1``: the margin of the margin risk.
     - ``layers=None``: the modules whose outputs are described.
+    - ``classes=None``: the data's classes in the order of the model's outputs, or a file of them.
     - ``seed=0``: fixes the order of the examples, the attacks and the nulls.
 
     Args:
@@ -104,13 +105,15 @@ class Audit:
         if names is not None and len(set(labels)) < len(models):
             raise ValueError("names must give each model a name of its own.")
         self.options, self.device = options, resolve(device)
-        self.data = None if data is None else Data(data)
+        with collecting() as of_data:
+            self.data = None if data is None else Data(data, options.classes)
         opened, warned = zip(*map(self._open, models, archs), strict=True)
         if arch is not None and not any(each.used_arch for each in opened):
             raise ValueError(f"{opened[0].name} brings its own architecture, so leave arch out.")
         labels = labels if names is not None else _distinct(models, opened)
         self.cases = [
-            self._case(*each) for each in zip(labels, models, opened, warned, strict=True)
+            self._case(label, model, each, of_data + own)
+            for label, model, each, own in zip(labels, models, opened, warned, strict=True)
         ]
 
     def measure(self, progress: bool) -> Report:

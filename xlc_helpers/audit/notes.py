@@ -46,10 +46,14 @@ def on_data(subject: Subject, data: Data, tables: dict[str, pd.DataFrame]) -> li
     if not data.has_split:
         found.append((NOTE, f"{data.name} is not split, so all of it is test data, with no gap."))
     risk = tables["risks"].set_index("measure").loc["test_risk"]
-    if risk["high"] >= 100 * (1 - 1 / classes):
+    guessing = 100 * (1 - 1 / classes)
+    # A wrong order can leave a few classes in place, as sorting 0 to 11 as text does.
+    if risk["high"] >= 0.8 * guessing:
+        order = ", ".join(data.classes[:4]) + (", …" if classes > 4 else "")
         text = (
-            "The model does no better than chance, as far as this sample shows. Check the "
-            "preprocessing, and that the classes, in sorted order, are the model's outputs."
+            f"The model does {'no' if risk['high'] >= guessing else 'little'} better than chance, "
+            "as far as this sample shows. Check its size, mean and std, and that its outputs are "
+            f"the classes in this order: {order}. If not, give their order with --classes."
         )
         found.append((WARNING, text))
     if (n := tables["robustness"]["n"].iloc[0]) < _FEW:

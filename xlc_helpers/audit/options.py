@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from xlc_helpers._options import Options
+from xlc_helpers.data import ClassOrder
 
 RADII = {"l2": (0.1, 0.25, 0.5, 1.0, 2.0), "linf": tuple(k / 255 for k in (0.5, 1, 2, 4, 8))}
 Positive = Annotated[float, Field(gt=0)]
-NEED_DATA = ("limit", "size", "mean", "std", "eps", "norm", "clip", "gamma", "layers")
+NEED_DATA = ("limit", "size", "mean", "std", "eps", "norm", "clip", "gamma", "layers", "classes")
 
 
 class AuditOptions(Options):
@@ -24,6 +25,7 @@ class AuditOptions(Options):
     clip: bool = True
     gamma: float = Field(0.1, gt=0, lt=1)
     layers: tuple[str, ...] | None = Field(None, min_length=1)
+    classes: ClassOrder = None
     seed: int = Field(0, ge=0)
 
     @field_validator("layers", mode="before")

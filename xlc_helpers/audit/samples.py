@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -54,8 +54,12 @@ class Samples:
 class Data:
     """An image folder, which is only listed here, or any other data set, which is loaded."""
 
-    def __init__(self, source: DataSource) -> None:
-        found = source if isinstance(source, data.Dataset) else data.open_source(source)
+    def __init__(self, source: DataSource, classes: Sequence[str] | None = None) -> None:
+        order = data.class_order(classes)
+        if isinstance(source, data.Dataset):
+            found: data.Dataset | data.ImageFolder = data.reordered(source, order)
+        elif isinstance(found := data.open_source(source, order=order), data.ImageFolder):
+            found.inspect()
         if isinstance(found, data.Dataset) and len(found.shape) != 3:
             raise ValueError(
                 f"{found.name} must hold NCHW images, and each has the shape {found.shape}. "
@@ -101,8 +105,9 @@ class Data:
         problem = f"{model} has {n_outputs} classes, but {self.name} has {len(self.classes)}."
         if not any(_WORDNET.fullmatch(name) for name in self.classes):
             raise ValueError(
-                f"{problem} Use the data that it was trained on. For an ImageNet model, name the "
-                "class folders by their WordNet ids, such as n01440764."
+                f"{problem} Use the data that it was trained on, or list all its classes in order, "
+                "with --classes. For an ImageNet model, name the class folders by their WordNet "
+                "ids, such as n01440764."
             )
         from timm.data import ImageNetInfo, infer_imagenet_subset
 

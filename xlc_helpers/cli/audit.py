@@ -52,6 +52,13 @@ def audit(
     std: Annotated[
         str | None, Option(help="Channel standard deviations.", rich_help_panel=_DATA)
     ] = None,
+    classes: Annotated[
+        str | None,
+        Option(
+            help="The classes in the order of the model's outputs, with commas, or a file of them.",
+            rich_help_panel=_DATA,
+        ),
+    ] = None,
     norm: Annotated[
         str, Option(help="The attack's norm: l2 or linf.", rich_help_panel=_DATA)
     ] = "l2",
@@ -94,6 +101,7 @@ def audit(
         clip=clip,
         gamma=gamma,
         layers=layers,
+        classes=classes,
         seed=seed,
     )
     print(f"\n{found}\n\nReport: {found.save(out, book=book)}")

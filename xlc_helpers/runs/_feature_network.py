@@ -22,6 +22,7 @@ class NetworkOptions(Options):
 
     dataset: str = "digits"
     size: int | None = Field(None, ge=1)
+    classes: data.ClassOrder = None
     arch: str = "small_cnn"
     weights: str | None = None
     input_size: int | None = Field(_INPUT_SIZE, ge=32)
@@ -70,7 +71,7 @@ class Network:
 def open_network(options: NetworkOptions, dataset: data.Dataset) -> Network:
     arch = options.arch
     if options.trained_here:
-        whole = data.load(options.dataset, options.size)
+        whole = data.load(options.dataset, options.size, classes=options.classes)
         sizes = (dataset.shape[0], dataset.n_classes, models.FEATURES_BLOCKS[arch])
         untrained = models.SmallCNN(*sizes, seed=options.seed)
         return Network(untrained, arch, {"training_data": whole.fingerprint}, whole)

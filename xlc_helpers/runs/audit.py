@@ -55,7 +55,11 @@ def report(record: Record) -> Report:
     """The report of a finished run, which needs neither its weights nor its data."""
     return Report(
         {name: record.table(name) for name in record.tables},
-        {name: record.settings[name] for name in AuditOptions.model_fields},
+        {
+            name: record.settings[name]
+            for name in AuditOptions.model_fields
+            if name in record.settings
+        },
         {"versions": record.versions, "hardware": record.hardware},
     )
 

@@ -23,6 +23,7 @@ class CertifySettings(Settings, Plan):
     dataset: str = "digits"
     size: int | None = Field(None, ge=1)
     limit: int | None = Field(None, ge=1)
+    classes: data.ClassOrder = None
 
 
 @keeps_warnings
@@ -32,7 +33,7 @@ def run(settings: CertifySettings, *, progress: bool = True) -> Record:
     The test split plays no part in the certificate. Its risk is recorded for comparison.
     """
     resolve(settings.device)
-    dataset = data.load(settings.dataset, settings.size, settings.limit)
+    dataset = data.load(settings.dataset, settings.size, settings.limit, classes=settings.classes)
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         if opened.record is not None:
             return opened.record

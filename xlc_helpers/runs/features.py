@@ -56,7 +56,7 @@ class FeatureSettings(Settings, NetworkOptions, StreamOptions):
 def run(settings: FeatureSettings, *, progress: bool = True) -> Record:
     """Sample and analyse the features, or resume after the last layer, or read the record."""
     limit = (settings.train_images, settings.test_images)
-    dataset = data.load(settings.dataset, settings.size, limit)
+    dataset = data.load(settings.dataset, settings.size, limit, classes=settings.classes)
     if len(dataset.y_train) < FEWEST_IMAGES:
         raise ValueError(f"{dataset.name} needs {FEWEST_IMAGES} training images or more.")
     network = open_network(settings, dataset)
@@ -66,7 +66,8 @@ def run(settings: FeatureSettings, *, progress: bool = True) -> Record:
     inputs = {"data": dataset.fingerprint} | network.inputs | _methods(settings)
     streamed = None
     if settings.stream_images:
-        more = data.load(settings.dataset, settings.size, (settings.stream_images, 1))
+        limit = (settings.stream_images, 1)
+        more = data.load(settings.dataset, settings.size, limit, classes=settings.classes)
         streamed, inputs["streamed_data"] = more.x_train, more.fingerprint
     with open_run(settings, inputs) as opened:
         if opened.record is not None:

@@ -49,7 +49,7 @@ class MarginBoundSettings(Settings):
 def run(settings: MarginBoundSettings) -> Record:
     """Evaluate the bound, training the network first if its weights are absent."""
     wanted = settings.network()
-    dataset = data.load(wanted.dataset, wanted.size, wanted.limit)
+    dataset = data.load(wanted.dataset, wanted.size, wanted.limit, classes=wanted.classes)
     with open_run(settings, {"network": identity(wanted, {"data": dataset.fingerprint})}) as opened:
         if opened.record is not None:
             return opened.record

@@ -56,7 +56,8 @@ def run(settings: MeasuresSettings, *, progress: bool = True) -> Record:
 
     The trained network is kept under ``out``, so a run with a new ``measure`` trains nothing.
     """
-    dataset = data.load(settings.dataset, settings.size, (settings.limit, settings.test_limit))
+    limits = settings.limit, settings.test_limit
+    dataset = data.load(settings.dataset, settings.size, limits, classes=settings.classes)
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         return opened.record or _measure(settings, dataset, opened, progress)
 

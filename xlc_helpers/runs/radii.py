@@ -26,7 +26,7 @@ class RadiiSettings(train.FollowUpSettings):
 @keeps_warnings
 def run(settings: RadiiSettings, *, progress: bool = True) -> Record:
     """Attack the same examples of each split at each radius, with the training run's attack."""
-    dataset = data.load(settings.dataset, settings.size, settings.limit)
+    dataset = data.load(settings.dataset, settings.size, settings.limit, classes=settings.classes)
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         if opened.record is not None:
             return opened.record

@@ -41,7 +41,7 @@ def run(settings: SymmetrySettings, *, progress: bool = True) -> Record:
     The network is that of the training run with the same settings, under ``networks`` or else
     ``out``. It is trained if it is not there.
     """
-    dataset = data.load(settings.dataset, settings.size, settings.limit)
+    dataset = data.load(settings.dataset, settings.size, settings.limit, classes=settings.classes)
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         if opened.record is not None:
             return opened.record

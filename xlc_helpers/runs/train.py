@@ -24,6 +24,7 @@ class TrainSettings(Settings, training.Protocol):
     dataset: str = "digits"
     size: int | None = Field(None, ge=1)
     limit: int | None = Field(None, ge=1)
+    classes: data.ClassOrder = None
     depth: int = Field(2, ge=1)
     width: int = Field(256, ge=1)
     activation: str = "relu6"
@@ -74,7 +75,7 @@ def run(settings: TrainSettings, *, need_weights: bool = False, progress: bool =
 
     Published records come without weights. ``need_weights`` trains again if they are absent.
     """
-    dataset = data.load(settings.dataset, settings.size, settings.limit)
+    dataset = data.load(settings.dataset, settings.size, settings.limit, classes=settings.classes)
     network = build(settings, dataset)
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         record = opened.record

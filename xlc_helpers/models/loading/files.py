@@ -1,7 +1,6 @@
 """Finding the files that hold one model's weights, and reading them."""
 
 import glob
-import json
 import os
 import re
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from xlc_helpers import _files
 from xlc_helpers.models.loading.pickles import read_pickle
 from xlc_helpers.models.loading.state_dicts import PART, choose, tidy_state_dict
 from xlc_helpers.models.saving import FORMAT, WEIGHTS_FILE, read_tensors
@@ -90,8 +90,10 @@ def split_part(path: str | os.PathLike[str]) -> tuple[Path, str | None]:
 
 def read_json(file: Path) -> dict[str, Any]:
     try:
-        return {**json.loads(file.read_bytes())}
-    except (ValueError, TypeError, RecursionError) as error:
+        return {**_files.read_json(file)}
+    except _files.LimitError:
+        raise
+    except (ValueError, TypeError) as error:
         raise ValueError(f"{file} is truncated or damaged. {_AGAIN}") from error
 
 
