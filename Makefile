@@ -13,15 +13,16 @@ book: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not book and not wheel" --ignore tests/devices
 
-# A simulated GPU. It cannot be removed from a process, so it has this one to itself.
+# A simulated GPU. It cannot be removed from a process, so the other tests do not share one with it.
 test-devices: $(READY)
-	$(BIN)/pytest -q --second-device tests/devices
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --second-device tests/devices
 
 # The same comparisons on CUDA, and then the benchmarks, which go to benchmarks/results/cuda.
 test-gpu: $(READY)
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or \
 	  sys.exit("make test-gpu needs a CUDA device, and PyTorch sees none. make test-devices simulates one.")'
 	$(BIN)/pytest -q tests/devices
+	$(BIN)/pytest -q -m cuda
 	$(BIN)/python benchmarks/mlp.py --noise 50000
 
 # Opens the built pages in Chromium.

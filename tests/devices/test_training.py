@@ -121,6 +121,14 @@ def test_no_step_of_the_other_trainers_reads_back(digits, device, tmp_path, read
     assert reads_between_steps() == []
 
 
+def test_cudnn_is_deterministic_while_training_and_only_then(digits, monkeypatch, after_each_step):
+    cudnn, seen = torch.backends.cudnn, set()
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    after_each_step(lambda _: seen.add((cudnn.deterministic, cudnn.benchmark)))
+    training.fit(models.MLP(digits.shape, 10, width=4), digits, epochs=1, progress=False)
+    assert seen == {(True, False)} and (cudnn.deterministic, cudnn.benchmark) == (False, True)
+
+
 def test_a_model_that_reads_back_is_caught(digits, reads_between_steps):
     net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 10))
     net.register_forward_hook(lambda module, x, logits: logits / float(logits.detach().std()))
