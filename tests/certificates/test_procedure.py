@@ -21,7 +21,7 @@ def cells(n, seed):
 
 def true_risk(network):
     """A one-layer network's lead for class 1 is Gaussian in each cell."""
-    mean = network.mean(0).detach().double()
+    mean = network.mean(0).detach().cpu().double()
     says_one = torch.special.ndtr((mean[1] - mean[0]) / (math.sqrt(2) * network.sd(0).item()))
     return 100 * (says_one * (1 - CHANCE_OF_ONE) + (1 - says_one) * CHANCE_OF_ONE).mean().item()
 

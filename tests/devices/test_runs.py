@@ -4,24 +4,33 @@ from pathlib import Path
 
 import pytest
 
+from xlc_helpers.runs import radii
+
 from ..release import programs
 from ..release.comparing import assert_same
 
 # The user's model has dropout, which CUDA draws from a stream of its own.
 NAMES = [name for name in programs.RUNS if name != "own model"]
+RADII = {"width": 12, "epochs": 2, "limit": 64, "robust_size": 0, "attack_steps": 3, "radii": 0.5}
 
 
 def test_every_run_notebook_is_compared():
     notebooks = (Path(__file__).parents[2] / "notebooks/runs").glob("*.ipynb")
-    assert {path.stem for path in notebooks} == {programs.RUNS[name][0] for name in NAMES}
+    assert {path.stem for path in notebooks} == {programs.RUNS[n][0] for n in NAMES} | {"radii"}
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_run_matches_the_cpu(stored, tmp_path, work_done, name):
+def run(name, out, device):
+    if name == "radii":
+        return radii.run(radii.RadiiSettings(**RADII, out=out, device=device))
     # At this radius every example soon breaks. test_functions.py takes the attacks to their end.
     changes = {"eps": 4} if "eps" in programs.RUNS[name][1] and name.startswith("audit") else {}
-    cpu, before = programs.run(name, tmp_path / "cpu", **changes), work_done()
-    other = programs.run(name, tmp_path / "other", device="auto", **changes)
+    return programs.run(name, out, device=device, **changes)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "radii"])
+def test_a_run_matches_the_cpu(stored, tmp_path, work_done, name):
+    cpu, before = run(name, tmp_path / "cpu", "cpu"), work_done()
+    other = run(name, tmp_path / "other", "auto")
     assert other.id == cpu.id
     assert_same(*({"results": r.results, "tables": r.tables} for r in (cpu, other)), name)
     if name in ("layer_sums", "audit, weights alone"):

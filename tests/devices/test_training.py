@@ -136,9 +136,12 @@ def test_a_model_that_reads_back_is_caught(digits, reads_between_steps):
     assert reads_between_steps()
 
 
-@pytest.mark.parametrize("options", [{}, {"norm": "linf", "eps": 0.1, "bounds": (0, 1)}])
-def test_no_step_of_pgd_reads_back(digits, device, reads, options):
-    net = models.MLP(digits.shape, 10, 3, 12).to(device)
+@pytest.mark.parametrize("activation", ["relu6", "linear"])
+@pytest.mark.parametrize(
+    "options", [{}, {"norm": "linf", "eps": 0.1}, {"bounds": (0, 1), "loss": "margin"}]
+)
+def test_no_step_of_pgd_reads_back(digits, device, reads, options, activation):
+    net = models.MLP(digits.shape, 10, 3, 12, activation).to(device)
     x, y, counts = digits.x_test[:8].to(device), digits.y_test[:8].to(device), []
     for steps in (2, 6):
         reads.clear()
