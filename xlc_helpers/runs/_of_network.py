@@ -1,0 +1,48 @@
+"""What the runs share that measure the MLP of a training run."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from xlc_helpers import data, models
+from xlc_helpers._checks import require_choice
+from xlc_helpers._device import resolve
+from xlc_helpers.models import ACTIVATIONS
+from xlc_helpers.records import Settings, identity
+from xlc_helpers.runs import train
+
+
+class OfNetworkSettings(Settings):
+    """``training`` holds the training run's parameters, and ``training_out`` its folder."""
+
+    # The training run's own identity is hashed in the place of `training`.
+    unhashed: ClassVar[frozenset[str]] = Settings.unhashed | {"training", "training_out"}
+
+    dataset: str = "digits"
+    training: dict[str, Any] = Field(default_factory=dict)
+    training_out: str | None = None
+
+    def network(self) -> train.TrainSettings:
+        shared = self.model_dump(include={"dataset", "device", "threads"})
+        shared["out"] = self.training_out or self.out
+        return train.TrainSettings(**self.training | shared)
+
+    def inputs(self) -> tuple[data.Dataset, dict[str, str]]:
+        """The data, and what joins the settings in the run's identity."""
+        wanted = self.network()
+        dataset = data.load(wanted.dataset, wanted.size, wanted.limit, classes=wanted.classes)
+        return dataset, {"network": identity(wanted, {"data": dataset.fingerprint})}
+
+    def trained(self) -> Any:
+        """The network, on the run's device. It is trained if its weights are absent."""
+        record = train.run(self.network(), need_weights=True)
+        return models.load(record.folder).to(resolve(self.device))
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if clash := sorted(set(self.training) & {"dataset", "device", "threads", "out", "model"}):
+            raise ValueError(f"training may not set {clash[0]}; the network is this run's own MLP")
+        if self.network().bias:
+            raise ValueError("this run is for the paper's network, which has no biases")
+        require_choice("activation", self.network().activation, ACTIVATIONS)
+        return self
