@@ -7,6 +7,32 @@ from xlc_helpers._files import packaged_book
 
 pytestmark = pytest.mark.book
 SETTINGS = {
+    "07_pac_bayes": (
+        {"examples": 1000, "distance": 2.0, "coins": 3, "large_n": 2000, "large_risk": 0.1},
+        [
+            "with 1,000 examples",
+            "costs 2 nats",
+            r"\left(1 - p\right)^{3}",
+            "10 points and $n$ = 2,000",
+        ],
+    ),
+    "08_correlated_kl": ({"sizes": [2, 3, 4, 2], "strength": 0.5, "seed": 1}, ["4 layers with"]),
+    "09_determinant_recursion": (
+        {"widths": [1, 2, 2], "network": [784, 100, 10], "draws": 500},
+        [r"1 - \frac{8 \tau_{2}^{2}}{a_{1}}", "2 × 4 = 8", "784-100-10", "over 500 networks"],
+    ),
+    "10_risk_and_jacobian": (
+        {"gamma": 0.5, "depth": 2, "width": 16, "epochs": 10, "seeds": 2, "radii": [0.4, 0.02]},
+        ["2 seeds of a 64-16-10", r"\gamma = 0.5", "At $r = 0.02$", "| 0.4 |"],
+    ),
+    "11_linear_networks": (
+        {"layers": 2, "width": 12, "epochs": 3, "seeds": 2, "radius": 0.2},
+        ["2 seeds at widths 64-12-10", "changes by 0.0 points"],
+    ),
+    "13_copulas": (
+        {"correlation": -0.4, "zeros": 0.2, "family": "AMH", "strength": 0.6, "seed": 1},
+        ["correlation of -0.4, and 20%", r"C_\text{AMH}", "AMH cannot reach it, and stops at 0.33"],
+    ),
     "12_feature_marginals": (
         {"bins": 12, "max_samples": 3000, "tail_quantile": 0.8, "draws": 20_000, "seed": 1},
         ["with 12 bins", "from 20,000 draws", "top 20%"],
@@ -18,11 +44,6 @@ SETTINGS = {
     "15_log_series": (
         {"rank_correlation": -0.2, "n_terms": 4, "images": 10, "correlations": [0.6], "seed": 1},
         ["correlation, -0.2", "15 terms on 160 positions of 10 images", "| 0.6 | 0.860 |"],
-    ),
-    "08_correlated_kl": ({"sizes": [2, 3, 4, 2], "strength": 0.5, "seed": 1}, ["4 layers with"]),
-    "09_determinant_recursion": (
-        {"widths": [1, 2, 2], "network": [784, 100, 10], "draws": 500},
-        [r"1 - \frac{8 \tau_{2}^{2}}{a_{1}}", "2 × 4 = 8", "784-100-10", "over 500 networks"],
     ),
 }
 

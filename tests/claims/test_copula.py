@@ -34,6 +34,7 @@ VARIANTS = [
     ("copula-cross-entropy", "printed", edit("[-1, -3, 3, 1]", "[-1, 3, -3, 1]")),
     ("copula-cross-entropy", "printed", {"n_terms": 1}),
     ("copula-cross-entropy", "repair", {"pdf": lambda fit, u: np.maximum(fit.series(u), 0.1)}),
+    ("copula-cross-entropy", "conclusion", {"pdf": lambda fit, u: fit.series(u)}),
     ("copula-intervals", "printed", {"filters": 5}),
     ("copula-overlap", "printed", {"distance": 1}),
     ("copula-overlap", "repair", {"bound": lambda a, b: sp.sqrt(a**2 + b**2)}),

@@ -1,140 +1,109 @@
-"""The copula appendix's Archimedean families: Eqs 9 and 10.
+"""The copula appendix's transform and Archimedean families: Eqs 6, 9 and 10.
 
-The reference for Kendall's tau is ``1 + 4 * integral of psi / psi'``, from the generator alone.
+Chapter 13's cells hold their algebra. The functions here hold the library against it, in numbers.
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
-import mpmath as mp
 import numpy as np
-import sympy as sp
+from scipy import stats
 from scipy.integrate import dblquad
 
 from xlc_helpers import density
-from xlc_helpers.claims.claim import Claim, Evidence, Outcome, Statement
+from xlc_helpers.claims._algebra import claims_in
+from xlc_helpers.claims.claim import Evidence, Kind, Outcome, Statement
+from xlc_helpers.claims.derivation import Derivation, run_steps
 
-T, THETA = sp.symbols("t theta", positive=True)
-_FRANK = sp.exp(-THETA) - 1
-# Each family's generator, its inverse, and a parameter to try.
-GENERATORS: dict[Any, tuple[sp.Expr, sp.Expr, float]] = {
-    density.Gumbel: ((-sp.log(T)) ** THETA, sp.exp(-(T ** (1 / THETA))), 2.5),
-    density.Clayton: ((T**-THETA - 1) / THETA, (1 + THETA * T) ** (-1 / THETA), 2.0),
-    density.Frank: (
-        -sp.log((sp.exp(-THETA * T) - 1) / _FRANK),
-        -sp.log(1 + _FRANK * sp.exp(-T)) / THETA,
-        -4.0,
-    ),
-    density.AMH: (sp.log((1 - THETA * (1 - T)) / T), (1 - THETA) / (sp.exp(T) - THETA), 0.7),
-    density.Joe: (-sp.log(1 - (1 - T) ** THETA), 1 - (1 - sp.exp(-T)) ** (1 / THETA), 3.0),
-}
+_CHAPTER = "13_copulas"
+_claim = partial(claims_in(_CHAPTER, "copula appendix"), kind=Kind.FORMULA)
+_shown = partial(Derivation, _CHAPTER)
 
 
-def generators_give_copulas(combine: Callable[..., sp.Expr] = lambda a, b: a + b) -> Outcome:
-    u, v = sp.symbols("u v", positive=True)
-    points, worst = np.random.default_rng(0).uniform(0.02, 0.98, (20, 2)), 0.0
-    for family, (psi, inverse, theta) in GENERATORS.items():
-        joint = inverse.subs(T, combine(psi.subs(T, u), psi.subs(T, v))).subs(THETA, theta)
-        cdf = sp.lambdify((u, v), joint, "mpmath")
-        for (a, b), ours in zip(points, family(theta).pdf(points), strict=True):
-            mixed = mp.diff(cdf, (a, b), (1, 1))
-            worst = max(worst, float(abs(cdf(a, 1) - a)), float(abs(mixed / ours - 1)))
-    return Outcome.at_example(
-        worst < 1e-9,
-        f"For each family, at one parameter and {len(points)} points, $C(u,1)=u$ and the mixed "
-        f"derivative equals the library's positive density, to {worst:.0e}.",
-    )
-
-
-def closed_form_taus(
-    gumbel: Callable[[sp.Expr], sp.Expr] = lambda tau: 1 / (1 - tau),
-    clayton: Callable[[sp.Expr], sp.Expr] = lambda tau: 2 * tau / (1 - tau),
+def stays_independent(
+    *, transform: Callable[[np.ndarray], np.ndarray] = lambda x: density.PIT().fit(x).transform(x)
 ) -> Outcome:
-    residuals = []
-    for family, formula in ((density.Gumbel, gumbel), (density.Clayton, clayton)):
-        psi = GENERATORS[family][0]
-        tau = 1 + 4 * sp.integrate(sp.expand(psi / psi.diff(T)), (T, 0, 1))
-        residuals.append(sp.simplify(formula(tau) - THETA))
-    return Outcome(
-        residuals == [0, 0],
-        Evidence.PROOF,
-        r"sympy evaluates $\tau=1+4\int_0^1\psi/\psi'$ for any $\theta>0$, and each formula "
-        r"returns $\theta$.",
-    )
-
-
-def _tau_matches(family: type, formula: Callable[[float], float], thetas: list[float]) -> Outcome:
-    psi = GENERATORS[family][0]
-    ratio = sp.lambdify((T, THETA), psi / psi.diff(T), "mpmath")
-    rows = []
-    for theta in thetas:
-        with mp.workdps(40):  # Joe's generator cancels near t = 1.
-            area = mp.quad(lambda t, a=theta: ratio(t, a), [1e-12, 1 - 1e-12], maxdegree=4)
-        rows.append((theta, float(1 + 4 * area), float(formula(theta))))
-    theta, truth, value = max(rows, key=lambda row: abs(row[1] - row[2]))
+    """Whether independent ReLU features come out uniform and uncorrelated."""
+    normal = np.random.default_rng(0).standard_normal((20_000, 2))
+    u = transform(np.maximum(normal - stats.norm.ppf(0.7), 0))
+    distance = max(stats.kstest(column, "uniform").statistic for column in u.T)
+    mean = np.prod(np.sqrt(3) * (2 * u - 1), axis=1).mean()
     return Outcome.at_example(
-        abs(truth - value) < 1e-8,
-        rf"Of $\theta\in\{{{', '.join(f'{each:g}' for each in thetas)}\}}$, the worst agreement is "
-        rf"at {theta:g}: the generator gives $\tau={truth:.6f}$ and the formula ${value:.6f}$.",
+        distance < 0.02 and abs(mean) < 4 / np.sqrt(len(u)),
+        f"For {len(u):,} draws of two independent ReLU features, each zero 70% of the time, the "
+        f"library's transform is within {distance:.3f} of uniform. The first joint moment, which "
+        f"independence puts at 0, is {mean:.3f}.",
     )
 
 
-def joe_tau(shift: int = 2) -> Outcome:
-    def series(theta: float) -> float:
-        terms = mp.nsum(
-            lambda k: 1 / (k * (theta * k + 2) * (theta * (k - 1) + shift)), [1, mp.inf]
-        )
-        return 1 - 4 * terms
-
-    return _tau_matches(density.Joe, series, [1.5, 2, 6])
+def _recovers(thetas: tuple[float, ...], estimate: Callable[[float], float], how: str) -> Outcome:
+    worst = max(abs(estimate(theta) - theta) for theta in thetas)
+    listed = ", ".join(f"${theta:g}$" for theta in thetas)
+    detail = f"From {how}, the library recovers each $\\theta$ of {listed}, to {worst:.0e}."
+    return Outcome.at_example(worst < 1e-6, detail)
 
 
-def _debye(theta: float) -> float:
-    return mp.quad(lambda t: t / mp.expm1(t), [0, theta])
-
-
-def frank_tau_printed() -> Outcome:
-    return _tau_matches(density.Frank, lambda theta: 1 - 4 / theta * (1 - _debye(theta)), [1, 2])
-
-
-def frank_tau(divisor: Callable[[float], float] = lambda theta: theta) -> Outcome:
-    def formula(theta: float) -> float:
-        return 1 - 4 / theta * (1 - _debye(theta) / divisor(theta))
-
-    return _tau_matches(density.Frank, formula, [-5, 1, 2, 10])
-
-
-def amh_theta(
-    formula: Callable[[float], float] = lambda rho: density.AMH.from_rho(rho).theta,
-    thetas: tuple[float, ...] = (-0.9, 0.5, 0.9),
-) -> Outcome:
-    rows = []
-    for theta in thetas:
-        volume = dblquad(lambda u, v, a=theta: u * v / (1 - a * (1 - u) * (1 - v)), 0, 1, 0, 1)[0]
-        rows.append((theta, 12 * volume - 3, formula(12 * volume - 3)))
-    theta, rho, found = max(rows, key=lambda row: abs(row[0] - row[2]))
-    return Outcome.at_example(
-        abs(found - theta) < 1e-6,
-        rf"Integrating $C$ at $\theta={theta:g}$ gives $\rho={rho:.5f}$, from which this returns "
-        rf"$\theta={found:.4f}$." + (f" That is the worst of {len(rows)}." if rows[1:] else ""),
+def frank_is_recovered(*, fit: Callable = density.Frank.from_tau) -> Outcome:
+    """Kendall's tau, from the generator alone, leads back to theta."""
+    kendall = run_steps(_CHAPTER, "generators kendall").kendall
+    return _recovers(
+        (-5, 1, 10), lambda theta: fit(kendall("Frank", theta)).theta, r"the generator's $\tau$"
     )
 
 
-def amh_theta_printed() -> Outcome:
-    return amh_theta(lambda rho: 3 * rho / (3 + rho), (0.5,))
+def amh_is_recovered(*, fit: Callable = density.AMH.from_rho) -> Outcome:
+    """Spearman's rho, from the copula alone, leads back to theta."""
 
+    def estimate(theta: float) -> float:
+        volume = dblquad(lambda u, v: u * v / (1 - theta * (1 - u) * (1 - v)), 0, 1, 0, 1)[0]
+        return fit(12 * volume - 3).theta
 
-def _claim(name: str, title: str, source: str, printed: Statement, **more: Any) -> Claim:
-    where: dict[str, Any] = {"paper": "copula appendix", "chapter": "13_copulas"}
-    return Claim(name=name, title=title, source=source, printed=printed, **(where | more))
+    return _recovers((-0.9, 0.5, 0.9), estimate, r"the $\rho$ found by integrating $C$")
 
 
 CLAIMS = (
     _claim(
+        "copula-pit",
+        "The probability integral transform",
+        "Eq. 6",
+        Statement(
+            r"$2F(x) - 1$ makes a feature uniform on $(-1,1)$.",
+            _shown(
+                "ties",
+                Evidence.COUNTEREXAMPLE,
+                "For a feature that is zero with the chance $p$, its mean is $p^2$, and not 0.",
+            ),
+        ),
+        repair=Statement(
+            r"For a ReLU feature, draw a uniform $V$ for each value, and replace $F(x)$ by "
+            r"$$F(x^-)+V\,(F(x)-F(x^-)).$$",
+            _shown(
+                "ties spread",
+                Evidence.PROOF,
+                "For any share of zeros, sympy finds every moment of the uniform distribution.",
+            ),
+        ),
+        conclusion=Statement("Independent features come out independent.", stays_independent),
+        note="Eq. 6 is right for a feature without ties. A ReLU's zeros are ties. The authors' "
+        "program does spread them at random, so only the printed formula needs this repair.",
+    ),
+    _claim(
         "copula-generators",
         "Archimedean copulas",
         "Eq. 9",
-        Statement(r"$C(u,v)=\psi^{-1}(\psi(u)+\psi(v))$ is a copula.", generators_give_copulas),
+        Statement(
+            r"For each of the five generators, this is a copula: "
+            r"$$C(u,v)=\psi^{-1}(\psi(u)+\psi(v)).$$",
+            _shown(
+                "density generators families",
+                Evidence.NUMERICAL,
+                lambda found: (
+                    "Sympy derives the density for an unknown generator. For each family, at one "
+                    f"parameter and {len(found.points)} points, $C(u,1)=u$, and that density is "
+                    f"positive and within {max(found.errors.values()):.0e} of the library's."
+                ),
+            ),
+        ),
         note="Read on $[0,1]^2$, not on the $(-1,1)^2$ of the appendix's $y$.",
     ),
     _claim(
@@ -143,7 +112,12 @@ CLAIMS = (
         "Eq. 10 (Gumbel, Clayton)",
         Statement(
             r"Gumbel has $\theta=1/(1-\tau)$, and Clayton $\theta=2\tau/(1-\tau)$.",
-            closed_form_taus,
+            _shown(
+                "generators closed-forms",
+                Evidence.PROOF,
+                r"Sympy integrates Kendall's $\tau$ for any $\theta>0$, and each formula returns "
+                r"$\theta$.",
+            ),
         ),
         note=r"Gumbel needs $\tau\ge0$.",
     ),
@@ -151,7 +125,17 @@ CLAIMS = (
         "copula-joe-tau",
         "Kendall's tau for Joe's copula",
         "Eq. 10 (Joe)",
-        Statement(r"$\tau=1-4\sum_{k\ge1}1/(k(\theta k+2)(\theta(k-1)+2))$.", joe_tau),
+        Statement(
+            r"$$\tau=1-\sum_{k\ge1}\frac{4}{k(\theta k+2)(\theta k-\theta+2)}.$$",
+            _shown(
+                "generators kendall joe",
+                Evidence.NUMERICAL,
+                lambda found: (
+                    f"At {len(found.misses)} values of $\\theta$, it is within "
+                    f"{max(found.misses):.0e} of the integral of the generator."
+                ),
+            ),
+        ),
         note=r"Joe needs $\tau\ge0$.",
     ),
     _claim(
@@ -159,22 +143,55 @@ CLAIMS = (
         "Kendall's tau for Frank's copula",
         "Eq. 10 (Frank)",
         Statement(
-            r"$\tau=1-\frac4\theta\left(1-\int_0^\theta\frac{t}{e^t-1}dt\right)$.",
-            frank_tau_printed,
+            r"$$\tau=1-\frac4\theta\Big(1-\int_0^\theta\frac{t\,dt}{e^t-1}\Big).$$",
+            _shown(
+                "generators kendall frank",
+                Evidence.COUNTEREXAMPLE,
+                lambda found: (
+                    f"At $\\theta = 2$ the generator gives {found.true:.4f}, and the formula "
+                    f"{float(found.printed):.4f}."
+                ),
+            ),
         ),
         repair=Statement(
-            r"$\tau=1-\frac4\theta\left(1-\frac1\theta\int_0^\theta\frac{t}{e^t-1}dt\right)$.",
-            frank_tau,
+            r"Divide the integral by $\theta$.",
+            _shown(
+                "generators kendall frank",
+                Evidence.NUMERICAL,
+                lambda found: (
+                    f"At {len(found.misses)} values of $\\theta$, of both signs, it is then within "
+                    f"{max(found.misses):.0e} of the integral of the generator."
+                ),
+            ),
         ),
-        note="We read the appendix as extracted text, which may itself have lost the factor.",
+        conclusion=Statement(r"Kendall's $\tau$ fixes $\theta$.", frank_is_recovered),
+        note="The authors' program has the factor, so this is a misprint, or was lost from the "
+        "extracted text that we read.",
     ),
     _claim(
         "copula-amh-rho",
         "The AMH parameter from Spearman's rho",
         "Eq. 10 (AMH)",
-        Statement(r"$\theta=3\rho/(3+\rho)$.", amh_theta_printed),
-        repair=Statement(
-            r"Invert $\rho=12\sum_{k\ge1}\theta^k/((k+1)^2(k+2)^2)$ numerically.", amh_theta
+        Statement(
+            r"$\theta=3\rho/(3+\rho)$.",
+            _shown(
+                "generators amh amh-example",
+                Evidence.COUNTEREXAMPLE,
+                lambda found: (
+                    f"At $\\theta = 0.5$, $\\rho$ is {float(found.rho):.5f}, from which this "
+                    f"returns {float(found.returned):.4f}."
+                ),
+            ),
         ),
+        repair=Statement(
+            r"Solve numerically $$\rho=\sum_{k\ge1}\frac{12\,\theta^k}{(k+1)^2(k+2)^2}.$$",
+            _shown(
+                "generators amh",
+                Evidence.PROOF,
+                r"$C$ is a geometric series in $\theta$, and sympy integrates its general term.",
+            ),
+        ),
+        conclusion=Statement(r"Spearman's $\rho$ fixes $\theta$.", amh_is_recovered),
+        note="The authors' program that we read uses the printed formula.",
     ),
 )

@@ -11,7 +11,7 @@ from xlc_helpers.claims._algebra import (
     layer_sizes,
     vanishes,
 )
-from xlc_helpers.claims.claim import Evidence, Outcome, Statement
+from xlc_helpers.claims.claim import Evidence, Kind, Outcome, Statement
 
 
 def layer_sums(*, power: str = "1/2") -> Outcome:
@@ -61,6 +61,7 @@ CLAIMS = (
             r"sums, whose adjacent correlations are $\tau_l\sqrt{d_{l-1}d_l}$.",
             layer_sums,
         ),
+        kind=Kind.THEOREM,
     ),
     claims_in("19_certificates", "this book")(
         "last-correlation",
@@ -71,5 +72,6 @@ CLAIMS = (
             "adds to the KL.",
             last_correlation,
         ),
+        kind=Kind.THEOREM,
     ),
 )

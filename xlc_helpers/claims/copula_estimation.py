@@ -40,6 +40,13 @@ def floored_density(*, pdf: Callable[..., np.ndarray] = density.DCFCopula.pdf) -
     )
 
 
+def scores_are_finite(*, pdf: Callable[..., np.ndarray] = density.DCFCopula.pdf) -> Outcome:
+    copula, test = _fitted()
+    scored = int((pdf(copula, test) > 0).sum())
+    detail = f"The density has a logarithm at {scored:,} of those {len(test):,} test points."
+    return Outcome.at_example(scored == len(test), detail)
+
+
 _claim = claims_in("14_dcf_copula", "copula appendix")
 _shown = partial(Derivation, "14_dcf_copula")
 
@@ -83,6 +90,7 @@ CLAIMS = (
             r"Score $\max(\hat c,f)/Z$, for a floor $f>0$, where $Z$ restores the integral to 1.",
             floored_density,
         ),
+        conclusion=Statement("Every test set gets a finite score.", scores_are_finite),
         kind=Kind.FORMULA,
         note="The authors' program has such a floor. It does not divide by $Z$.",
     ),

@@ -90,11 +90,9 @@ CLAIMS = (
         "monotone-kl",
         "The KL rises with each correlation",
         "Eq. 21, Eqs 132–134",
-        Statement(
-            r"$\partial\,\mathrm{KL}/\partial\tau_l^2 \ge 0$ wherever every $a_l > 0$.", _RISES
-        ),
-        kind=Kind.THEOREM,
-        note="This is the last part of Theorem 4.2.",
+        Statement(r"The KL never falls as $\tau_l^2$ grows, wherever every $a_l > 0$.", _RISES),
+        kind=Kind.STEP,
+        note="This is the last part of Theorem 4.2, and is counted with the steps of its proof.",
     ),
     _claim(
         "pivot-inverse",

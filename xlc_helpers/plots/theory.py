@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Circle, Rectangle
 from numpy.typing import NDArray
 
 from xlc_helpers.plots import style
@@ -61,6 +61,32 @@ def curves(*panels: Panel) -> Figure:
     else:
         for axes in row[0]:
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22))
+    return figure
+
+
+def prior_and_posterior(inputs: NDArray, labels: NDArray, centre: NDArray) -> Figure:
+    """Unit Gaussians over two weights, around 0 and ``centre``, and the classifiers they draw."""
+    figure, (weights, plane) = style.subplots(1, 2, height=4.0)
+    noise, reach = np.random.default_rng(0).normal(size=(2, 8, 2)), np.abs(inputs).max()
+    for name, mean, colour, draws in (
+        (r"prior $\pi$", np.zeros(2), style.GREY, noise[0]),
+        (r"posterior $\rho$", centre, style.BLUE, centre + noise[1]),
+    ):
+        for radius in (1, 2):
+            disc = Circle((mean[0], mean[1]), radius, color=colour, alpha=style.BAND, lw=0)
+            weights.add_patch(disc)
+        weights.plot(*draws.T, "o", color=colour, label=f"drawn from the {name}")
+        for first, second in draws:
+            plane.axline((0, 0), (-second, first), color=colour, lw=1, alpha=0.7)
+    weights.annotate("", tuple(centre), (0, 0), arrowprops={"arrowstyle": "-|>", "lw": 1.5})
+    weights.set(title="The weights", xlabel=r"weight $\theta_1$", ylabel=r"weight $\theta_2$")
+    weights.set_aspect("equal", adjustable="datalim")
+    for label, marker, colour in ((1, "^", style.RED), (-1, "s", style.GREEN)):
+        points = inputs[labels == label][:300].T
+        plane.plot(*points, marker, color=colour, ms=3, alpha=0.7, label=f"class ${label:+d}$")
+    plane.set(title="The lines that they draw", xlabel="input $x_1$", ylabel="input $x_2$")
+    plane.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 
@@ -186,7 +212,7 @@ def norm_against_formula(table: pd.DataFrame) -> Figure:
         axes.plot(rows.formula, rows["norm"], marker, alpha=0.6, ms=3.5, label=name)
     ends = [table["norm"].min() / 2, table["norm"].max()]
     axes.plot(ends, ends, color=style.BLACK, lw=1, label="equality")
-    axes.set(xscale="log", yscale="log", ylabel=r"$\|J\|_{2\to2}$")
-    axes.set_xlabel(r"$C\,|\hat\tau\hat\sigma_1\hat\sigma_2 + \hat\mu_1\hat\mu_2|$")
+    axes.set(xscale="log", yscale="log", ylabel=r"norm of the Jacobian, $\|J\|$")
+    axes.set_xlabel("the lemma's expression")
     axes.legend(loc="upper left")
     return figure
