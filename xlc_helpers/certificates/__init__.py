@@ -1,9 +1,19 @@
-"""Stochastic networks, and PAC-Bayes certificates for their risk."""
+"""Certificates of risk: PAC-Bayes for stochastic networks, and hold-out for any classifier."""
 
 from xlc_helpers.certificates.bound import Certificate, certify, pass_risks, streams
 from xlc_helpers.certificates.coupling import Coupling
+from xlc_helpers.certificates.held_out import Holdout, holdout
 from xlc_helpers.certificates.margin import margin_table
 from xlc_helpers.certificates.network import StochasticMLP
 from xlc_helpers.certificates.procedure import Plan, Search, search
 
-__all__ = ["Certificate", "Coupling", "Search", "StochasticMLP", "certify", "search"]
+__all__ = [
+    "Certificate",
+    "Coupling",
+    "Holdout",
+    "Search",
+    "StochasticMLP",
+    "certify",
+    "holdout",
+    "search",
+]

@@ -9,6 +9,7 @@ from torch import Tensor
 from xlc_helpers import theory
 from xlc_helpers._checks import require_int, require_non_negative
 from xlc_helpers._device import generator
+from xlc_helpers.certificates.leakage import check_prior
 from xlc_helpers.certificates.network import StochasticMLP, Streams
 from xlc_helpers.robustness import logit_margin
 
@@ -73,6 +74,7 @@ def certify(
     priors: int = 1,
     posteriors: int = 1,
     seed: int = 0,
+    prior_saw: Tensor | None = None,
 ) -> Certificate:
     """Bound the 0-1 risk of ``network``, with probability ``1 - delta`` in all.
 
@@ -82,6 +84,9 @@ def certify(
 
     The examples must be independent, and the prior must not have seen them. If you will report
     the best of several certificates, give the number of ``priors`` and of ``posteriors`` tried.
+
+    Examples that the prior is known to have seen are refused. A network from ``search`` knows
+    them; for your own, give ``prior_saw``. Without it, a prior that seems trained gets a warning.
 
     Args:
         network: The posterior, with its prior.
@@ -93,6 +98,8 @@ def certify(
         priors: How many priors you have tried.
         posteriors: How many posteriors you have tried.
         seed: Fixes every random draw.
+        prior_saw: Every input on which the prior was trained or tuned, of shape (m, ...), and
+            scaled as ``x`` is. For none, give ``x[:0]``.
 
     Example:
         >>> means = [torch.ones(1, 1), torch.tensor([[9.0], [0.0]])]  # Always class 0.
@@ -119,6 +126,7 @@ def certify(
             f"{network.widths}."
         )
     check_examples(x, y, network.widths[0], network.widths[-1])
+    check_prior(network, x, y, prior_saw)
     risks = pass_risks(network, x, y, passes, streams(seed, 0))
     observed, kl = float(risks.mean()), float(network.kl().detach())
     budget = math.log(posteriors / monte_carlo_delta) / (passes * len(y))

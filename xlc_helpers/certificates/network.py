@@ -25,6 +25,9 @@ class StochasticMLP(nn.Module):
     over the root of the layer's fan-in. The posterior starts equal to it. It can move each mean,
     rescale each layer's standard deviation and, through ``coupling``, correlate adjacent layers.
 
+    ``prior_means`` are the **prior**. Weights that were trained on the examples which you will
+    certify make the certificate void. To bound a trained network, use ``holdout``.
+
     Args:
         prior_means: A matrix for each layer, of shape (outputs, inputs).
         prior_scale: The size of the prior's noise. It is positive.
@@ -52,6 +55,7 @@ class StochasticMLP(nn.Module):
         self.shifts = nn.ParameterList(torch.zeros_like(w) for w in prior_means)
         self.spreads = nn.Parameter(prior_means[0].new_zeros(len(prior_means)))
         self.coupling: Coupling | None = None
+        self.seen: Tensor | None = None  # Hashes of the prior's training inputs, where known.
 
     def _log_ratio(self, layer: int) -> Tensor:
         return self.spreads[layer].double() / math.sqrt(2 * self.shifts[layer].numel())
@@ -122,7 +126,10 @@ class StochasticMLP(nn.Module):
             path: A ``.safetensors`` file.
         """
         scale = torch.tensor(self.prior_scale, dtype=torch.float64)
-        write_tensors(path, {**self.state_dict(), "prior_scale": scale}, {"format": FORMAT})
+        state = {**self.state_dict(), "prior_scale": scale}
+        if self.seen is not None:
+            state["seen"] = self.seen
+        write_tensors(path, state, {"format": FORMAT})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -135,6 +142,7 @@ class StochasticMLP(nn.Module):
             state, _ = read_tensors(path, FORMAT, "Repeat the run.")
             means = [state[f"prior_means.{layer}"] for layer in range(len(state["spreads"]))]
             network = cls(means, float(state.pop("prior_scale")))
+            network.seen = state.pop("seen", None)
             if "coupling.strength" in state:
                 network.coupling = Coupling(network.widths, state["coupling.strength"].shape[1])
             network.load_state_dict(state)

@@ -19,6 +19,7 @@ from xlc_helpers._device import generator, resolve
 from xlc_helpers._options import Options
 from xlc_helpers.certificates.bound import Certificate, certify, check_examples
 from xlc_helpers.certificates.coupling import Coupling
+from xlc_helpers.certificates.leakage import digests
 from xlc_helpers.certificates.learning import learn_posterior, learn_prior
 from xlc_helpers.certificates.network import StochasticMLP
 from xlc_helpers.models import MLP, fingerprint
@@ -154,6 +155,7 @@ def search(
     base = _best(tried)
     tried += stage.correlated(base)
     best = _best(tried)
+    best.network.seen = digests(x[first])
     table = pd.DataFrame([_row(each, base) for each in tried])
     return Search(best.certificate, len(rest), best.network, table)
 
@@ -211,7 +213,9 @@ class _Stage:
                 )  # fmt: skip
             # One seed for all, so that differences are precise. A union bound allows that.
             names = {"passes", "delta", "monte_carlo_delta", "priors", "posteriors", "seed"}
-            found = certify(network, self.x, self.y, **{k: getattr(self.plan, k) for k in names})
+            options = {name: getattr(self.plan, name) for name in names}
+            # The split is our own, so there is no overlap to look for.
+            found = certify(network, self.x, self.y, prior_saw=self.x[:0], **options)
             return network.state_dict() if training else {}, asdict(found)
 
         state, found = self.stages.once(name, work)

@@ -1,0 +1,59 @@
+"""A bound on any classifier's risk, from examples that it has not seen."""
+
+from dataclasses import dataclass
+
+from scipy import stats
+from torch import Tensor
+
+from xlc_helpers._checks import require_int, require_non_negative
+from xlc_helpers.certificates.network import StochasticMLP
+from xlc_helpers.models import Source, as_module
+from xlc_helpers.robustness import all_logits, check_inputs, margin_losses
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A classifier made ``errors`` on ``n`` examples. Both risks are in points."""
+
+    certified_risk: float
+    empirical_risk: float
+    errors: int
+    n: int
+
+
+def holdout(
+    model: Source, x: Tensor, y: Tensor, *, delta: float = 0.05, candidates: int = 1
+) -> Holdout:
+    """Bound the 0-1 risk of any classifier, with probability ``1 - delta``.
+
+    The bound is Clopper and Pearson's, one-sided: the risk at which so few errors would have
+    probability ``delta / candidates``. Ties and NaN logits count as errors.
+
+    The examples must be independent draws from the distribution of use. They must have played no
+    part in training, in early stopping or in tuning, and nothing here can check that.
+
+    Args:
+        model: A module that maps inputs to logits, or the path of a model for ``models.load``.
+        x: Held-out inputs of shape (n, ...), such as images (n, channels, height, width) in [0, 1].
+        y: Integer labels of shape (n,), counted from 0.
+        delta: The probability, in (0, 1), that the certificate may fail.
+        candidates: How many models, all fixed in advance, you compare on these examples.
+
+    Example:
+        >>> logits, labels = torch.tensor([[3.0, 0.0]] * 300), torch.zeros(300, dtype=int)
+        >>> found = certificates.holdout(torch.nn.Identity(), logits, labels)
+        >>> found.errors, round(found.certified_risk, 2)  # About 3 / n.
+        (0, 0.99)
+    """
+    require_non_negative("delta", delta)
+    if not 0 < delta < 1:
+        raise ValueError(f"delta is a probability of failure, between 0 and 1, not {delta}.")
+    require_int("candidates", candidates, 1)
+    if isinstance(model, StochasticMLP):
+        raise TypeError("holdout takes a fixed classifier. For a StochasticMLP, use certify.")
+    model = as_module(model)
+    y = check_inputs(model, x, y)
+    logits = all_logits(model, x)
+    errors, n = int(margin_losses(logits, y.to(logits.device), 0.0).sum()), len(y)
+    bound = stats.beta.isf(delta / candidates, errors + 1, n - errors) if errors < n else 1
+    return Holdout(100 * float(bound), 100 * errors / n, errors, n)

@@ -1,0 +1,80 @@
+"""Signs that a prior has seen the examples of its own certificate, which makes that void."""
+
+import hashlib
+import warnings
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from xlc_helpers.certificates.network import StochasticMLP
+
+_COINCIDENCE = 1e-6
+# A prior has learnt something if it makes under this share of the best constant guess's errors.
+_LEARNT = 0.75
+_REMEDY = (
+    "Train the prior on one part of the data and certify on the rest, as certificates.search "
+    "does, or bound the trained network on unseen examples with certificates.holdout."
+)
+
+
+def digests(x: Tensor) -> Tensor:
+    """A 64-bit hash of each example, whatever its shape, device and precision."""
+    rows = x.detach().flatten(1).to("cpu", torch.float32).numpy()
+    joined = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
+    return torch.tensor(np.frombuffer(joined, "<i8"))
+
+
+def check_prior(network: StochasticMLP, x: Tensor, y: Tensor, prior_saw: Tensor | None) -> None:
+    known = [] if network.seen is None else [network.seen]
+    if prior_saw is not None:
+        inputs = network.widths[0]
+        if not isinstance(prior_saw, Tensor) or not prior_saw.is_floating_point():
+            raise TypeError("prior_saw must be a floating-point tensor of inputs, as x is.")
+        if prior_saw.ndim < 2 or prior_saw.shape[1:].numel() != inputs:
+            raise ValueError(
+                f"prior_saw must have {inputs} inputs a row, as x does, not the shape "
+                f"{tuple(prior_saw.shape)}. For a prior that saw nothing, give x[:0]."
+            )
+        known.append(digests(prior_saw))
+    if not known:
+        _warn_if_learnt(network, x, y)
+    for seen in known:
+        if len(seen):
+            _refuse_overlap(seen, digests(x))
+
+
+def _refuse_overlap(seen: Tensor, given: Tensor) -> None:
+    """Independent draws may coincide, about as often as the prior's own examples do."""
+    shared = int(torch.isin(given, seen).sum())
+    counts = seen.unique(return_counts=True)[1]
+    repeated = int(counts[counts > 1].sum())
+    table = [[shared, len(given) - shared], [repeated, len(seen) - repeated]]
+    found = f"The prior has seen {shared:,} of these {len(given):,} examples"
+    if stats.fisher_exact(table, alternative="greater").pvalue < _COINCIDENCE:
+        raise ValueError(f"{found}, so no certificate on them is valid. {_REMEDY}")
+    if shared and not repeated:
+        warnings.warn(
+            f"{found}. Unless they are independent draws that happen to be equal, the certificate "
+            "is not valid. Leave them out.",
+            stacklevel=4,
+        )
+
+
+@torch.no_grad()
+def _warn_if_learnt(network: StochasticMLP, x: Tensor, y: Tensor) -> None:
+    wrong = 0
+    for xs, ys in zip(x.split(4096), y.split(4096), strict=True):
+        z = xs.flatten(1).to(network.spreads)
+        for layer, weight in enumerate(network.prior_means):
+            z = (z.relu() if layer else z) @ weight.T
+        wrong += int((z.argmax(1) != ys.to(z.device)).sum())
+    if wrong < _LEARNT * (len(y) - int(y.bincount().max())):
+        warnings.warn(
+            f"The prior's mean already gets {100 - 100 * wrong / len(y):.0f}% of these examples "
+            "right, so it seems to be trained. If it was trained on any of them, this certificate "
+            f"is NOT valid. {_REMEDY} To have that checked, give the inputs on which the prior "
+            "was trained as prior_saw=.",
+            stacklevel=4,
+        )
