@@ -1,5 +1,7 @@
 """The notebooks as stored, and the training notebook under plain papermill."""
 
+import ast
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -7,6 +9,7 @@ from importlib import import_module
 import nbformat
 import papermill
 import pytest
+from pybtex.database import parse_file
 
 from xlc_helpers import runs
 from xlc_helpers._files import packaged_book
@@ -14,6 +17,7 @@ from xlc_helpers.records.settings import Settings
 from xlc_helpers.sweeps.file import _read_notebook
 
 NOTEBOOKS = packaged_book() / "notebooks"
+CHAPTERS = sorted(NOTEBOOKS.glob("*.ipynb"))
 RUNS = sorted(NOTEBOOKS.glob("runs/*.ipynb"))
 
 
@@ -21,6 +25,29 @@ def test_notebooks_are_stored_without_outputs():
     for path in [*NOTEBOOKS.glob("*.ipynb"), *RUNS]:
         cells = nbformat.read(path, 4).cells
         assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells), path
+
+
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+def test_a_chapter_opens_with_parameters_that_it_uses(path):
+    first, *rest = (cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+    assert "parameters" in first.metadata.get("tags", ())
+    names = {target.id for line in ast.parse(first.source).body for target in line.targets}
+    nodes = (node for cell in rest for node in ast.walk(ast.parse(cell.source)))
+    read = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    assert names and names <= read
+
+
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+def test_a_chapter_cites_by_links_that_agree_with_the_bibliography(path):
+    """JupyterLab would show a cite role as a citation that was not found."""
+    text = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
+    assert "{cite" not in text
+    files = packaged_book().glob("book/*.bib")
+    entries = {
+        k: v for file in files for k, v in parse_file(file, encoding="utf-8").entries.items()
+    }
+    for label, key in re.findall(r"\[([^]]+)\]\(\.\./book/bibliography\.md#cite-(\w+)\)", text):
+        assert entries[key].fields.get("year", "n.d.") in label
 
 
 @pytest.mark.parametrize("path", RUNS, ids=lambda path: path.stem)
