@@ -22,7 +22,7 @@ RAW = re.compile(r":::|\{(?:prf|cite|term|eq|admonition)\b|:label:|:class:|\$\$|
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """Returns a function that shows some cells in a tab."""
+    """Returns a function that shows a Markdown cell and a Markdown output in a tab."""
     home = tmp_path_factory.mktemp("lab")
     # Or only the cells in view would be rendered.
     settings = home / "settings" / "@jupyterlab" / "notebook-extension"
@@ -38,16 +38,23 @@ def lab(tmp_path_factory):
         env=os.environ | {name: str(home / folder) for name, folder in folders.items()},
     )
 
-    def show(page, name, cells):
+    def show(page, prose, output):
         # The file is written once the server listens.
         while not list(home.glob("runtime/jpserver-*-open.html")):
             assert server.poll() is None
             time.sleep(0.2)
         about = json.loads(next(home.glob("runtime/jpserver-*.json")).read_text())
-        last = v4.new_markdown_cell("**Finis**")
-        nbformat.write(v4.new_notebook(cells=[*cells, last]), home / f"{name}.ipynb")
-        page.goto(f"{about['url']}doc/tree/{name}.ipynb?token={about['token']}")
-        page.wait_for_selector(".myst strong:has-text('Finis')", state="attached")
+        # One cell of each kind, as the renderer parses the whole notebook again for every cell.
+        outputs = [v4.new_output("display_data", {"text/markdown": f"{output}\n\n**Finis**"})]
+        cells = [v4.new_markdown_cell(f"{prose}\n\n**Finis**"), v4.new_code_cell(outputs=outputs)]
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        nbformat.write(v4.new_notebook(cells=cells, metadata=kernel), home / "all.ipynb")
+        page.set_default_timeout(600_000)
+        page.goto(f"{about['url']}doc/tree/all.ipynb?token={about['token']}")
+        ends = (
+            "[...document.querySelectorAll('.myst strong')].filter(e => e.textContent == 'Finis')"
+        )
+        page.wait_for_function(f"{ends}.length == 2", polling=1000)
 
     yield show
     server.terminate()
@@ -62,24 +69,16 @@ def faults(page):
     return raw + failed.all_text_contents() + re.findall(r".{30}Unknown (?:Directive|Role)", shown)
 
 
-def test_the_prose_of_every_chapter_renders(page, lab):
-    prose = [
-        "\n\n".join(c.source for c in nbformat.read(path, 4).cells if c.cell_type == "markdown")
-        for path in CHAPTERS
-    ]
-    lab(page, "prose", map(v4.new_markdown_cell, prose))
-    assert faults(page) == []
-    assert page.locator(".myst", has_text="Kingma and Ba, 2015").count() > 0
-    solutions = page.locator(".myst details", has=page.locator("summary", has_text="Solution"))
-    assert solutions.count() == "".join(prose).count("{admonition} Solution") > 0
-    assert solutions.evaluate_all("all => all.filter(each => each.open).length") == 0
-
-
-def test_generated_boxes_render(page, lab, monkeypatch):
+def test_the_prose_of_every_chapter_and_generated_boxes_render(page, lab, monkeypatch):
+    cells = [cell for path in CHAPTERS for cell in nbformat.read(path, 4).cells]
+    prose = "\n\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     one = {"layer-sums": claims.registry()["layer-sums"]}
     monkeypatch.setattr(what_holds, "registry", lambda: one)
-    texts = [claims.verify("layer-sums")._repr_markdown_(), what_holds.details("this book")]
-    outputs = [v4.new_output("display_data", {"text/markdown": text}) for text in texts]
-    lab(page, "boxes", [v4.new_code_cell(outputs=outputs)])
-    page.wait_for_selector(".jp-OutputArea-output .myst aside .katex", state="attached")
+    boxes = claims.verify("layer-sums")._repr_markdown_(), what_holds.details("this book")
+    lab(page, prose, "\n\n".join(boxes))
+
     assert faults(page) == []
+    assert page.locator(".myst a[href*='cite-kingma2015']").count() > 0
+    assert page.locator(".jp-OutputArea-output .myst :is(aside, details) .katex").count() > 0
+    folded = page.locator(".jp-MarkdownCell details:not([open]) > summary").all_text_contents()
+    assert sum("Solution" in title for title in folded) == prose.count("{admonition} Solution") > 0
