@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from xlc_helpers.runs import radii
+from xlc_helpers.runs import jacobian, radii
 
 from ..release import programs
 from ..release.comparing import assert_same
@@ -12,14 +12,19 @@ from ..release.comparing import assert_same
 # The user's model has dropout, which CUDA draws from a stream of its own.
 NAMES = [name for name in programs.RUNS if name != "own model"]
 RADII = {"width": 12, "epochs": 2, "limit": 64, "robust_size": 0, "attack_steps": 3, "radii": 0.5}
+JACOBIAN = {"training": {"width": 12, "epochs": 2, "robust_size": 0}, "gamma": 0.01, "radii": 4}
+UNRELEASED = ["jacobian", "radii"]
 
 
 def test_every_run_notebook_is_compared():
     notebooks = (Path(__file__).parents[2] / "notebooks/runs").glob("*.ipynb")
-    assert {path.stem for path in notebooks} == {programs.RUNS[n][0] for n in NAMES} | {"radii"}
+    assert {path.stem for path in notebooks} == {*(programs.RUNS[n][0] for n in NAMES), *UNRELEASED}
 
 
 def run(name, out, device):
+    if name == "jacobian":
+        settings = jacobian.JacobianSettings(**JACOBIAN, sample_size=40, out=out, device=device)
+        return jacobian.run(settings)
     if name == "radii":
         return radii.run(radii.RadiiSettings(**RADII, out=out, device=device))
     # At this radius every example soon breaks. test_functions.py takes the attacks to their end.
@@ -27,7 +32,7 @@ def run(name, out, device):
     return programs.run(name, out, device=device, **changes)
 
 
-@pytest.mark.parametrize("name", [*NAMES, "radii"])
+@pytest.mark.parametrize("name", [*NAMES, *UNRELEASED])
 def test_a_run_matches_the_cpu(stored, tmp_path, work_done, name):
     cpu, before = run(name, tmp_path / "cpu", "cpu"), work_done()
     other = run(name, tmp_path / "other", "auto")
