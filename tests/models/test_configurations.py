@@ -27,6 +27,16 @@ def test_a_folder_that_timm_saved_brings_its_architecture_and_preprocessing(tmp_
     assert open_model(tmp_path / target).preprocessing.size == 64
 
 
+@pytest.mark.parametrize("mean", ["NaN", "null", '"n/a"', "0.5,"])
+def test_a_configuration_with_no_usable_mean_is_refused(tmp_path, mean):
+    save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "model.safetensors")
+    settings = f'{{"input_size": [3, 64, 64], "mean": [0.5, 0.5, {mean}], "std": [1, 1, 1]}}'
+    config = f'{{"architecture": "test_resnet", "num_classes": 1000, "pretrained_cfg": {settings}}}'
+    (tmp_path / "config.json").write_text(config)
+    with pytest.raises(ValueError, match=r"finite numbers|not plain JSON \(.*line 1"):
+        models.load(tmp_path)
+
+
 def test_another_trainers_config_is_not_timms(tmp_path):
     save_file(nn.Linear(3, 2).state_dict(), tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet18", "lr": 0.1}))

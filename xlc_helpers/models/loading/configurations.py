@@ -1,6 +1,8 @@
 """The preprocessing that timm, torchvision and the transformers library prescribe."""
 
+import math
 import warnings
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ def timm_preprocessing(model: nn.Module) -> Preprocessing:
     if not config or "mean" not in config:
         return Preprocessing()
     name = ".".join(filter(None, [config.get("architecture"), config.get("tag")]))
+    _require_numbers(config["mean"], config["std"], f"The configuration of {name}")
     first = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
     return Preprocessing(
         f"timm's configuration for {name}",
@@ -71,6 +74,7 @@ def processor_preprocessing(file: Path) -> Preprocessing | None:
         interpolation = _RESAMPLING[config.get("resample", 2)]
     except (TypeError, KeyError, ZeroDivisionError) as error:
         raise ValueError(f"{file} does not describe an image processor ({error!r}).") from error
+    _require_numbers(mean, std, str(file))
     if unsupported := [name for name in _UNSUPPORTED if config.get(name)]:
         warnings.warn(
             f"{file.name} sets {unsupported[0]}, which xlc does not apply. Do it in the model.",
@@ -78,6 +82,14 @@ def processor_preprocessing(file: Path) -> Preprocessing | None:
         )
     origin = f"the repository's {file.name}"
     return Preprocessing(origin, size, crop, interpolation, mean, std, squash)
+
+
+def _require_numbers(mean: Any, std: Any, where: str) -> None:
+    finite = all(isinstance(v, Real) and math.isfinite(v) for v in (*mean, *std))
+    if not finite or 0 in std:
+        raise ValueError(
+            f"{where} has mean {mean} and std {std}. Make them finite numbers, and no std zero."
+        )
 
 
 def _geometry(config: dict[str, Any], file: Path) -> tuple[int | None, float, bool]:

@@ -94,7 +94,9 @@ def read_json(file: Path) -> dict[str, Any]:
     except _files.LimitError:
         raise
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{file} is truncated or damaged. {_AGAIN}") from error
+        raise ValueError(
+            f"{file} is truncated, or is not plain JSON ({error}). {_AGAIN}"
+        ) from error
 
 
 def shard_names(index: Path) -> list[str]:
