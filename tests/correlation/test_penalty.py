@@ -48,7 +48,7 @@ def test_training_holds_the_target_and_stops_at_the_loss(target):
     options = {"lr": 3e-3, "batch_size": 64, "tau_weight": 0.3, "progress": False}
     loss = training.fit(net, digits, tau_target=target, stop_loss=0.1, **options).history.train_loss
     assert loss.iloc[-1] <= 0.1 < loss.iloc[:-1].min()
-    np.testing.assert_allclose(centred_taus(net.weights).detach(), target, rtol=0.1)
+    np.testing.assert_allclose(centred_taus(net.weights).detach().cpu(), target, rtol=0.1)
 
 
 def test_bad_arguments_are_named():
