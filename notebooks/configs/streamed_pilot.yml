@@ -1,4 +1,4 @@
-# Run with --out runs/streamed. One cell of streamed.yml at a small size: about five core-minutes.
+# Run with --out runs/streamed. One cell of streamed.yml at a small size: about six core-minutes.
 notebook: features
 parameters:
   arch: resnet18
