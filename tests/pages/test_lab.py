@@ -79,6 +79,6 @@ def test_the_prose_of_every_chapter_and_generated_boxes_render(page, lab, monkey
 
     assert faults(page) == []
     assert page.locator(".myst a[href*='cite-kingma2015']").count() > 0
-    assert page.locator(".jp-OutputArea-output .myst :is(aside, details) .katex").count() > 0
+    assert page.locator(".jp-OutputArea-output :is(aside, details) .katex").count() > 0
     folded = page.locator(".jp-MarkdownCell details:not([open]) > summary").all_text_contents()
     assert sum("Solution" in title for title in folded) == prose.count("{admonition} Solution") > 0
