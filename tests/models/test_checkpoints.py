@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -90,12 +91,15 @@ def test_a_slice_of_a_parallel_run_is_refused(tmp_path, name):
         ("unet.fc.lora.down.weight", "unet.fc.lora.up.weight"),
         ("fc.lora_A", "fc.lora_B"),
         ("fc.hada_w1_b", "fc.hada_w1_a"),
+        ("fc.lora_linear_layer.down.weight", "fc.lora_linear_layer.up.weight"),
+        ("qkv.linear_a_q.weight", "qkv.linear_b_q.weight"),
+        ("block.adapter_down.weight", "block.adapter_up.weight"),
     ],
 )
 @pytest.mark.parametrize("base", [{}, STATE], ids=["alone", "unmerged"])
 def test_an_adapter_is_not_a_network(tmp_path, names, base):
     factors = dict(zip(names, (torch.rand(4, 16), torch.rand(16, 4)), strict=True))
-    save_file(base | factors, tmp_path / "adapter_model.safetensors")
+    save_file(base | factors, tmp_path / "tuned.safetensors")
     for call in (correlation.cross_layer, audit.run, lambda path: models.load(path, arch=ARCH)):
         with pytest.raises(ValueError, match=r"LoRA adapter.*merge_and_unload"):
             call(tmp_path)
@@ -130,6 +134,53 @@ def test_what_a_trainer_keeps_beside_the_network_is_set_aside(tmp_path, extra):
     torch.save(stored, path := tmp_path / "w.ckpt")
     with pytest.warns(UserWarning, match=f"{extra.partition('.')[0]}.*set aside"):
         torch.testing.assert_close(models.load(path, arch=ARCH).state_dict(), STATE)
+
+
+def test_an_adapters_file_is_known_by_its_name_and_mentioned_beside_its_base(tmp_path):
+    save_file(OTHER, tmp_path / "adapter_model.safetensors")
+    with pytest.raises(ValueError, match="LoRA adapter"):
+        correlation.cross_layer(tmp_path)
+    save_file(STATE, tmp_path / "model.safetensors")
+    with pytest.warns(UserWarning, match="and not adapter_model"):
+        same_pairs(tmp_path)
+
+
+@pytest.mark.parametrize("names", [("model.net", "model.ema"), ("online", "target_network")])
+def test_copies_under_any_names_are_noticed(tmp_path, names):
+    first, second = names
+    torch.save(
+        prefixed(f"{first}.", STATE) | prefixed(f"{second}.", OTHER), path := tmp_path / "w.pt"
+    )
+    with pytest.warns(UserWarning, match=f"copies of one network.*::{first}"):
+        correlation.cross_layer(path)
+    with pytest.raises(ValueError, match=f"::{first}"):
+        models.load(path, arch=ARCH)
+    same_pairs(f"{path}::{second}", OTHER)
+
+
+def test_unpadded_shards_are_joined_unless_they_overlap(tmp_path):
+    keys, files = list(STATE), [tmp_path / f"model-{k}-of-2.safetensors" for k in (1, 2)]
+    for file, part in zip(files, (keys[:4], keys[4:]), strict=True):
+        save_file({key: STATE[key] for key in part}, file)
+    same_pairs(files[0])
+    save_file(OTHER, files[1])
+    with pytest.raises(ValueError, match="not shards of one model"):
+        correlation.cross_layer(files[0])
+
+
+def test_scaled_eight_bit_floats_are_refused(tmp_path):
+    state = {key: value.to(torch.float8_e4m3fn) for key, value in STATE.items()}
+    save_file(state | {"0.weight_scale": torch.tensor(0.01)}, tmp_path / "w.safetensors")
+    with pytest.raises(ValueError, match="Dequantise"):
+        correlation.cross_layer(tmp_path)
+
+
+def test_a_trainers_other_objects_do_not_stop_the_weights(tmp_path):
+    history = defaultdict(list, loss=[0.5])
+    torch.save({"model": STATE, "torch": torch.__version__, "history": history}, tmp_path / "w.pt")
+    same_pairs(tmp_path / "w.pt")
+    torch.save(defaultdict(dict, model=STATE), tmp_path / "w.pt")
+    same_pairs(tmp_path / "w.pt")
 
 
 def test_a_layer_is_never_set_aside(tmp_path):

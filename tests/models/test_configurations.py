@@ -37,6 +37,29 @@ def test_a_configuration_with_no_usable_mean_is_refused(tmp_path, mean):
         models.load(tmp_path)
 
 
+def test_an_edited_network_is_not_saved_as_the_one_that_it_was(tmp_path):
+    net = models.build("test_resnet", (3, 32, 32), 2)
+    net.maxpool = nn.Identity()
+    with pytest.warns(UserWarning, match="no longer a plain test_resnet"):
+        models.save(net, tmp_path / "w.safetensors")
+    with pytest.raises(ValueError, match="needs its architecture"):
+        models.load(tmp_path / "w.safetensors")
+
+
+def test_an_oblong_input_is_not_stretched(tmp_path):
+    net = timm.create_model("test_resnet", pretrained_cfg_overlay={"input_size": (3, 32, 64)})
+    timm.models._hub.save_for_hf(net, tmp_path, safe_serialization=True)
+    with pytest.warns(UserWarning, match="32 x 64"):
+        assert open_model(tmp_path).preprocessing.size is None
+
+
+def test_settings_that_are_not_read_are_mentioned(tmp_path):
+    torch.save(timm.create_model("test_resnet").state_dict(), tmp_path / "last.pth.tar")
+    (tmp_path / "args.yaml").write_text("img_size: 32")
+    with pytest.warns(UserWarning, match=r"args\.yaml.*give size, mean and std"):
+        models.load(tmp_path, arch="test_resnet")
+
+
 def test_another_trainers_config_is_not_timms(tmp_path):
     save_file(nn.Linear(3, 2).state_dict(), tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet18", "lr": 0.1}))

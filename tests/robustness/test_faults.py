@@ -303,3 +303,14 @@ def test_off_the_cpu_the_search_seldom_reads_and_finds_the_same(
     reads = ("__bool__", "__int__", "__float__", "item", "tolist", "nonzero")
     corners = 2 * 100  # The squares' places, which are drawn on the host.
     assert sum(calls.count[name] for name in reads) - corners < 60 < calls.count["linear"] / 6
+
+
+@pytest.mark.parametrize(
+    ("prepare", "message"),
+    [(lambda x: (255 * x).round() / 255, "no step lowered"), (torch.log1p, "count as errors")],
+)
+def test_an_attack_that_cannot_move_or_leaves_the_domain_says_so(digits, prepare, message):
+    net, x = models.MLP(digits.shape, 10, width=8), digits.x_test[:20]
+    net.register_forward_pre_hook(lambda _, inputs: prepare(inputs[0]))
+    with pytest.warns(UserWarning, match=message):
+        robustness.robust_risk(net, x, net(x).argmax(1), eps=30.0, steps=2)

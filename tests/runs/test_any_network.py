@@ -1,10 +1,13 @@
 """A run's folder means the same network to every tool, and killed runs resume."""
 
 import pytest
+import timm
 import torch
+from PIL import Image
 
 from xlc_helpers import audit, correlation, data, density, measures, models, robustness, runs
 from xlc_helpers.certificates import procedure
+from xlc_helpers.runs import audit as audit_run
 from xlc_helpers.runs import certify, features, radii, train
 from xlc_helpers.runs import measures as measures_run
 
@@ -70,6 +73,38 @@ def test_the_measures_run_takes_a_cnn_and_leaves_out_what_does_not_apply(tmp_pat
     norm = measures.log_spectral_norm(record.folder)
     assert record.results["log_spectral_norm"] == pytest.approx(norm)
     assert list(record.table("taps").layer) == ["relu", "layer1", "layer2", "layer3"]
+
+
+def test_a_configuration_decides_the_identity_and_the_crop(tmp_path, monkeypatch):
+    overlay = {"input_size": (3, 32, 32), "crop_pct": 0.5, "mean": (0,) * 3, "std": (1,) * 3}
+    net = timm.create_model("test_resnet", num_classes=2, pretrained_cfg_overlay=overlay)
+    for name, changes in (("a", None), ("b", {"output_stride": 8})):
+        timm.models._hub.save_for_hf(net, tmp_path / name, model_args=changes)
+    settings = (audit_run.AuditSettings(model=tmp_path / name, out=tmp_path) for name in "ab")
+    assert len({audit_run.run(each, progress=False).id for each in settings}) == 2
+
+    framed = Image.new("RGB", (64, 64))
+    framed.paste("white", (14, 14, 50, 50))
+    for k in range(20):
+        (folder := tmp_path / "images" / "xy"[k % 2]).mkdir(parents=True, exist_ok=True)
+        framed.save(folder / f"{k}.png")
+
+    def sees_no_frame(model, dataset, *rest):
+        assert dataset.x_test.min() == 0
+        assert models.attached(model).apply(dataset.x_test).min() == pytest.approx(1)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(features, "_analyse", sees_no_frame)
+    sources = {"weights": tmp_path / "a", "dataset": tmp_path / "images", "out": tmp_path}
+    with pytest.raises(KeyboardInterrupt):
+        features.run(features.FeatureSettings(**FEATURES, **sources))
+
+
+def test_a_choice_in_capitals_is_the_same_run():
+    assert train.TrainSettings(activation="ReLU", scaling="Unit").hashed() == {
+        "activation": "relu",
+        "scaling": "unit",
+    }
 
 
 def test_radii_attack_the_network_of_the_training_run(tmp_path):

@@ -12,6 +12,8 @@ from xlc_helpers.data.labels import Order, class_order, reordered
 from xlc_helpers.data.named import LOADERS, imagenette_folder
 from xlc_helpers.data.npz import read_npz
 
+_NAMES = (*LOADERS, "imagenette")
+
 
 def load(
     source: str | os.PathLike[str],
@@ -60,22 +62,32 @@ def open_source(
     """Load a source of arrays, but only list a folder of images."""
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"The data must be a name or a path, not {type(source).__name__}.")
-    names = [*LOADERS, "imagenette"]
-    if isinstance(source, str):
-        name = source.lower().replace("-", "").replace("imagenette2", "imagenette")
-        if source in names or (name in names and not Path(source).exists()):
-            if name in LOADERS:
-                return reordered(LOADERS[name](size, limits), order)
-            return ImageFolder(imagenette_folder(), order)
+    if (name := _name_of(source)) in LOADERS:
+        return reordered(LOADERS[name](size, limits), order)
+    if name:
+        return ImageFolder(imagenette_folder(), order)
     path = Path(source).expanduser()
     if source and path.is_dir():
         return ImageFolder(path, order)
     if path.is_file():
         return from_arrays(path.name, read_npz(path), size, limits, order=order)
     raise ValueError(
-        f"{unknown('data set', str(source), names)} Or give an .npz file or an image folder; "
+        f"{unknown('data set', str(source), _NAMES)} Or give an .npz file or an image folder; "
         f"there is none at {path.absolute()}."
     )
+
+
+def holds_pictures(source: str) -> bool:
+    """Whether ``source`` is read from picture files, and not from arrays."""
+    name = _name_of(source)
+    return name not in LOADERS if name else Path(source).expanduser().is_dir()
+
+
+def _name_of(source: str | os.PathLike[str]) -> str:
+    if not isinstance(source, str):
+        return ""
+    name = source.lower().replace("-", "").replace("imagenette2", "imagenette")
+    return name if source in _NAMES or (name in _NAMES and not Path(source).exists()) else ""
 
 
 def _limits(limit: int | Sequence[int | None] | None) -> Limits:

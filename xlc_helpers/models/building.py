@@ -170,12 +170,17 @@ def call_own(name: str, make: Callable[..., Any], *sizes: Any) -> nn.Module:
 
 
 def described(module: nn.Module, blueprint: Blueprint) -> nn.Module:
-    module.xlc_blueprint = blueprint  # type: ignore[assignment]
+    vars(module).update(xlc_blueprint=blueprint, xlc_structure=repr(module))
     return module
 
 
 def blueprint_of(module: nn.Module) -> Blueprint | None:
     return vars(module).get("xlc_blueprint")
+
+
+def was_edited(module: nn.Module) -> bool:
+    """Whether layers were replaced, or their settings changed, since it got its blueprint."""
+    return vars(module).get("xlc_structure") != repr(module)
 
 
 def _timm(name: str, channels: int, image: list[int], n_classes: int) -> nn.Module:

@@ -26,6 +26,7 @@ class Preprocessing:
     With ``squash``, both sides are resized to that length. A tensor is only resized to ``size``,
     after taking its central square if the network was ``trained`` here, as ``data.load`` does.
     ``pending`` means that ``mean`` and ``std`` have yet to be taken from a training set.
+    ``pictures`` means that the tensors are whole pictures, which are to be cropped too.
     """
 
     origin: str = "none known"
@@ -38,6 +39,7 @@ class Preprocessing:
     channels: int | None = None
     trained: bool = False
     pending: bool = False
+    pictures: bool = False
 
     @property
     def known(self) -> bool:
@@ -63,6 +65,10 @@ class Preprocessing:
             raise ValueError(
                 f"Expected images of shape (n, {channels}, height, width); got {tuple(x.shape)}."
             )
+        if self.pictures and self.crop < 1:
+            kept = [round(self.crop * side) for side in x.shape[2:]]
+            for axis, side in enumerate(kept if self.squash else [min(kept)] * 2, 2):
+                x = x.narrow(axis, (x.shape[axis] - side) // 2, side)
         if self.size and x.shape[2:] != (self.size, self.size):
             side = min(x.shape[2:])
             for axis in (2, 3) if self.trained else ():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from xlc_helpers._files import write_bytes
-from xlc_helpers.models.building import blueprint_of
+from xlc_helpers.models.building import blueprint_of, was_edited
 from xlc_helpers.models.mlp import MLP
 from xlc_helpers.models.preprocessing import attached
 
@@ -42,7 +43,13 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
     header: dict[str, Any] = {"format": FORMAT, "order": list(state)}
     if type(model) is MLP:
         header["mlp"] = model.sizes
-    elif blueprint := blueprint_of(model):
+    elif (blueprint := blueprint_of(model)) and was_edited(model):
+        warnings.warn(
+            f"This network is no longer a plain {blueprint.name}, so its file names no "
+            "architecture. To load it, give the code that builds it as arch.",
+            stacklevel=2,
+        )
+    elif blueprint:
         header["network"] = blueprint._asdict()
     if steps := attached(model):
         header["preprocessing"] = asdict(steps)

@@ -83,7 +83,7 @@ def _reflow(legend: Legend, figure: Figure) -> float:
     bars: dict[Any, Any] = {
         each.get_label(): each for axes in figure.axes for each in axes.containers
     }
-    new = figure.legend(
+    new = figure.legend(  # type: ignore[call-overload]
         [bars.get(text, handle) for text, handle in zip(texts, legend.legend_handles, strict=True)],
         texts,
         loc="outside upper center",

@@ -1,7 +1,7 @@
 """Where a features run gets its network. It never analyses random weights."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -87,8 +87,10 @@ def open_network(options: NetworkOptions, dataset: data.Dataset) -> Network:
         if options.given("arch") and arch != opened.arch:
             raise ValueError(f"{opened.name} holds a {opened.arch}, so leave arch={arch!r} out.")
         arch = str(opened.arch)
-    model = opened.for_pixels(size=_input_size(options, opened), mean=options.mean, std=options.std)
-    inputs = {"weights": models.features_fingerprint(model)}
+    size = _input_size(options, opened)
+    model = opened.for_pixels(size=size, mean=options.mean, std=options.std)
+    inputs = {"weights": models.features_fingerprint(model)} | opened.inputs
+    inputs |= _crop_pictures(model, options, at_own_size=size is None)
     if (steps := models.attached(model)) and _changes_the_input(steps, arch, options, dataset):
         inputs["input"] = repr((steps.size, steps.mean, steps.std))
     if not models.is_code(arch):  # Faster, but the reader's code may assume contiguous maps.
@@ -116,6 +118,22 @@ def ready(
             )
             models.save(model, file)
     return {"accuracy": 100 - robustness.risk(model, dataset.x_test, dataset.y_test)}
+
+
+def _crop_pictures(model: nn.Module, options: NetworkOptions, at_own_size: bool) -> dict[str, str]:
+    """Show the network the part of each picture file that its configuration asks for."""
+    steps = models.attached(model)
+    if steps is None or steps.crop >= 1 or not data.holds_pictures(options.dataset):
+        return {}
+    if not at_own_size:
+        warnings.warn(
+            f"The network sees the whole of each picture, where {steps.origin} keeps the central "
+            f"{steps.crop:.0%}. Set input_size to None to see it as the audit does.",
+            stacklevel=2,
+        )
+        return {}
+    models.attach(model, replace(steps, pictures=True))
+    return {"crop": repr((steps.crop, steps.squash))}
 
 
 def _timm_default(arch: str) -> tuple[int, tuple[float, ...], tuple[float, ...]] | None:

@@ -37,6 +37,7 @@ def run(settings: AuditSettings, *, progress: bool = True) -> Record:
     case = audit.cases[0]
     # The same weights give another audit if they come with other preprocessing, or none.
     inputs = {"weights": case.opened.fingerprint, "pairing": str(case.layout.traced)}
+    inputs |= case.opened.inputs
     if audit.data is not None and case.subject is not None:
         inputs |= {"data": audit.data.fingerprint, "input": case.subject.preprocessing}
     else:  # Weights alone are read on the CPU, and the record must say so.

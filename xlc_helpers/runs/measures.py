@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from xlc_helpers import _plugins, correlation, data, models, training
+from xlc_helpers._options import Choice
 from xlc_helpers.measures import OWN, measure_all
 from xlc_helpers.records import OpenRun, Record, identity, keeps_warnings, open_run
 from xlc_helpers.runs.summaries.measures import summarise as summarise
@@ -27,7 +28,7 @@ class MeasuresSettings(TrainSettings):
     kind: ClassVar[str] = "measures"
 
     depth: int = Field(2, ge=2)
-    activation: str = "relu"
+    activation: Choice = "relu"
     lr: float = Field(1e-3, gt=0)
     batch_size: int = Field(128, ge=1)
     stop_loss: float | None = Field(0.1, gt=0)

@@ -8,6 +8,7 @@ from torch import nn
 from xlc_helpers import _plugins, correlation, data, models, training
 from xlc_helpers._checks import require_choice
 from xlc_helpers._device import resolve
+from xlc_helpers._options import Choice
 from xlc_helpers.models import WEIGHTS_FILE
 from xlc_helpers.records import OpenRun, Record, Settings, keeps_warnings, open_run
 from xlc_helpers.runs.summaries.train import summarise as summarise
@@ -27,10 +28,10 @@ class TrainSettings(Settings, training.Protocol):
     classes: data.ClassOrder = None
     depth: int = Field(2, ge=1)
     width: int = Field(256, ge=1)
-    activation: str = "relu6"
+    activation: Choice = "relu6"
     bias: bool = False
     model: str | None = None
-    scaling: str = "standard"
+    scaling: Choice = "standard"
     robust_size: int = Field(10_000, ge=0)
 
     @model_validator(mode="after")

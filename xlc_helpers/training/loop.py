@@ -152,7 +152,11 @@ class _Watch:
 def _check(model: nn.Module, dataset: Dataset, protocol: Protocol) -> None:
     if not isinstance(dataset, Dataset):
         raise TypeError(f"dataset must come from data.load, not be a {type(dataset).__name__}.")
-    check_inputs(model, dataset.x_train, dataset.y_train, protocol.bounds)
+    try:
+        check_inputs(model, dataset.x_train, dataset.y_train, protocol.bounds)
+    except RuntimeError as error:
+        error.add_note(f"The model failed on images of shape {dataset.shape}. Try another size.")
+        raise
     check_inputs(model, dataset.x_test, dataset.y_test, protocol.bounds)
     if protocol.augment and (len(dataset.shape) != 3 or min(dataset.shape[1:]) < 2):
         raise ValueError(f"augment crops and flips images, and {dataset.name} holds flat rows.")

@@ -24,10 +24,17 @@ def timm_preprocessing(model: nn.Module) -> Preprocessing:
         return Preprocessing()
     name = ".".join(filter(None, [config.get("architecture"), config.get("tag")]))
     _require_numbers(config["mean"], config["std"], f"The configuration of {name}")
+    height, width = config["input_size"][-2:]
+    if height != width:
+        warnings.warn(
+            f"{name} takes images of {height} x {width} pixels. xlc resizes only to squares, so "
+            "they are left at their size.",
+            stacklevel=2,
+        )
     first = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
     return Preprocessing(
         f"timm's configuration for {name}",
-        config["input_size"][-1],
+        width if height == width else None,
         config.get("crop_pct") or 1.0,
         config.get("interpolation", "bilinear"),
         tuple(config["mean"]),
@@ -58,7 +65,8 @@ def is_timm_config(file: Path) -> bool:
 def processor_preprocessing(file: Path) -> Preprocessing | None:
     """What an image processor of the transformers library does, if ``file`` describes one."""
     config = read_json(file) if file.is_file() else {}
-    normalises = config.get("do_normalize", True)
+    # Of the processors that have no such switch, MobileViT's alone does not normalise.
+    normalises = config.get("do_normalize", "do_flip_channel_order" not in config)
     if normalises and not (config.get("image_mean") and config.get("image_std")):
         return None
     try:

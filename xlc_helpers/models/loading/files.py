@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from xlc_helpers import _files
 from xlc_helpers.models.loading.pickles import read_pickle
-from xlc_helpers.models.loading.state_dicts import PART, choose, tidy_state_dict
+from xlc_helpers.models.loading.state_dicts import PART, adapter_problem, choose, tidy_state_dict
 from xlc_helpers.models.saving import FORMAT, WEIGHTS_FILE, read_tensors
 
 SUFFIXES = (".safetensors", ".pt", ".pth", ".th", ".bin", ".ckpt", ".tar")
@@ -21,10 +22,11 @@ HUB_FILES = tuple(
     f"{n}{e}" for n in ("model.safetensors", "pytorch_model.bin") for e in ("", INDEX)
 )
 _NOT_WEIGHTS = re.compile(r"\.|optim|scheduler|scaler|rng_state|training_args|posterior\.")
-# The padding tells model-00001-of-00002 from fold-1-of-5.
-_SHARD = re.compile(r"(.*?)(\d{4,})([-_]of[-_])(\d+)(\D.*)")
+# The padding, or the usual name, tells model-00001-of-00002 from fold-1-of-5.
+_SHARD = re.compile(r"(.*?)(\d{4,}|(?<=model[-_])\d+)([-_]of[-_])(\d+)(\D.*)")
 # Files that each hold a slice of every tensor, as Llama, DeepSpeed, Megatron and FSDP write.
 _SLICE = re.compile(r"(consolidated\.|.*[mp]p_rank_|.*world_size_\d+_rank_)\d+(.*)")
+_ADAPTER_FILE = "adapter_model."
 _MERGE = "Merge them into one state dict with the tool that wrote them, and give that."
 _AGAIN = "Download or save it again."
 
@@ -59,6 +61,11 @@ def read_state_dict(path: str | os.PathLike[str]) -> dict[str, Tensor]:
 
 def read_weights(path: str | os.PathLike[str]) -> Weights:
     state, header, file = _read_all(path)
+    if file.name.startswith(_ADAPTER_FILE):
+        raise ValueError(adapter_problem(state, file.name, named=True))
+    beside = (*file.parent.glob(f"{_ADAPTER_FILE}*"), *file.parent.glob("*model_[0-9].*"))
+    if file.name in HUB_FILES and beside:
+        warnings.warn(f"{file.name} was read, and not {beside[0].name} beside it.", stacklevel=2)
     if not file.name.lower().removesuffix(INDEX).endswith(".safetensors"):
         return Weights(state, list(state) != sorted(state), file, header)
     # safetensors sorts its keys. The names in our header are those before tidying.
@@ -74,6 +81,11 @@ def _read_all(path: str | os.PathLike[str]) -> tuple[dict[str, Tensor], dict[str
     stored, header = read[0]
     if len(read) > 1 or listed:
         stored = {key: value for each, _ in read for key, value in each.items()}
+        if len(stored) < sum(len(each) for each, _ in read):
+            raise ValueError(
+                f"{file} and the files numbered like it hold the same layers, so they are not "
+                "shards of one model. Rename the one that you want."
+            )
         if absent := [key for key in listed if key not in stored]:
             raise ValueError(f"The shards of {file} lack {absent[0]!r}. {_AGAIN}")
     if "owner" in header:  # One of our checkpoints, whose other tensors are the optimiser's.

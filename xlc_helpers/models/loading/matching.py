@@ -16,7 +16,7 @@ def load_into(model: nn.Module, state: Mapping[str, Tensor], source: str) -> str
     problems = []
     for fitted, aside in readings(state, model.state_dict()):
         if (problem := _mismatch(fitted, model)) is None:
-            warn_set_aside(aside, source)
+            warn_set_aside({key: state[key] for key in aside}, source)
             _load(model, fitted)
             return None
         problems.append(problem)

@@ -4,6 +4,7 @@ import pickle
 import re
 import warnings
 import zipfile
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,14 @@ _REMEDY = (
     "Where you trust it, load it yourself and save the weights alone with "
     'torch.save(model.state_dict(), "weights.pt").'
 )
+_OMEGACONF = """dictconfig.DictConfig listconfig.ListConfig base.ContainerMetadata base.Metadata
+nodes.AnyNode nodes.StringNode nodes.IntegerNode nodes.FloatNode nodes.BooleanNode"""
+# Kinds of dict, which are read as plain ones, since they may hold the weights themselves.
+_DICTS = (
+    *("collections.defaultdict", "easydict.EasyDict", "yacs.config.CfgNode"),
+    *(f"lightning{dot}fabric.utilities.data.AttributeDict" for dot in "._"),
+    "pytorch_lightning.utilities.parsing.AttributeDict",
+)
 # What training scripts store beside the weights: arguments, scores, paths and random states.
 _BYSTANDERS = (
     *("argparse.Namespace", "types.SimpleNamespace", "builtins.range", "numpy.ndarray"),
@@ -22,6 +31,11 @@ _BYSTANDERS = (
     # NumPy 2 renamed its core.
     *(f"numpy.{c}.multiarray.{f}" for c in ("core", "_core") for f in ("scalar", "_reconstruct")),
     "numpy.dtype",
+    "torch.torch_version.TorchVersion",
+    *(f"builtins.{kind}" for kind in ("list", "dict", "int", "float", "str", "getattr")),
+    *(f"__builtin__.{kind}" for kind in ("list", "dict", "long", "float", "unicode", "getattr")),
+    *("mmengine.logging.history_buffer.HistoryBuffer", "fastcore.foundation.L", "typing.Any"),
+    *(f"omegaconf.{name}" for name in _OMEGACONF.split()),
     *(f"numpy.dtypes.{name}" for name in dir(np.dtypes) if name.endswith("DType")),
 )
 
@@ -34,10 +48,16 @@ class _Ignored:
     def __setstate__(self, _: Any) -> None: ...
 
 
+class _Dict:
+    def __new__(cls, *_: Any) -> Any:
+        return OrderedDict()
+
+
 def read_pickle(file: Path) -> object:
     try:
         _check_archive(file)
         stand_ins: list[Any] = [(_Ignored, name) for name in _BYSTANDERS]
+        stand_ins += [(_Dict, name) for name in _DICTS]
         with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They precede the errors explained below.
             return torch.load(file, map_location="cpu", weights_only=True)

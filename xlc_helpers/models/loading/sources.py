@@ -31,6 +31,7 @@ class Opened:
 
     ``preprocessing`` is what remains to be done in front of ``module``. ``arch`` names the
     architecture that was built, and ``lacking`` says what would let it be, if none was.
+    ``options`` are a configuration's changes to that architecture, which no weight may show.
     """
 
     name: str
@@ -41,10 +42,16 @@ class Opened:
     arch: str | None = None
     used_arch: bool = False
     lacking: str = ""
+    options: str = ""
 
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.state)
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """What a run's identity needs beside the weights."""
+        return {"architecture": self.options} if self.options else {}
 
     def require_module(self) -> nn.Module:
         if self.module is None:
@@ -58,6 +65,10 @@ class Opened:
         """The module, changed to take images in [0, 1]. ``given`` overrides its preprocessing."""
         module = self.require_module()
         steps = (attached(module) or self.preprocessing).given(**given)
+        if isinstance(module, MLP) and any(given.get(name) for name in ("mean", "std")):
+            warnings.warn(
+                "An MLP scales its own input, and does so after mean and std.", stacklevel=3
+            )
         if not steps.known and not building.is_code(self.arch or ""):
             warnings.warn(
                 f"Nothing says how the input of {self.name} is standardised, so it gets pixels "
@@ -108,11 +119,16 @@ def load(
     opened = _open(path, arch, lambda: None, activation)
     if arch is not None and not opened.used_arch:
         raise ValueError(f"{opened.name} brings its own architecture, so leave arch out.")
+    if activation is not None and not isinstance(opened.require_module(), MLP):
+        raise ValueError(f"{opened.name} is not an MLP, so leave activation out.")
     return opened.for_pixels(size=size, mean=_numbers("mean", mean), std=_numbers("std", std))
 
 
 def as_module(model: Source) -> nn.Module:
-    return model if isinstance(model, nn.Module) else open_model(model).for_pixels()
+    if isinstance(model, nn.Module):
+        return model
+    remedy = "Open it with models.load(..., arch=...), and pass the module."
+    return replace(open_model(model), lacking=remedy).for_pixels()
 
 
 def open_model(model: Source, arch: str | None = None, sizes: Sizes = lambda: None) -> Opened:
@@ -202,15 +218,21 @@ def _of_weights(
             problems.append(error)
         else:
             own = stored.preprocessing(weights.state) if label != stored.arch else None
-            return replace(_of_module(name, module, own or steps, label), used_arch=given)
+            changes = stored.options if label == stored.arch else ""
+            # With changes, the name alone would build another network, so `save` must not get it.
+            opened = _of_module(name, module, own or steps, None if changes else label)
+            return replace(opened, arch=label, used_arch=given, options=changes)
     if problem := state_dicts.adapter_problem(weights.state, name):
         raise ValueError(problem)
+    state = state_dicts.without_companions(weights.state)
+    copies = state_dicts.copies_problem(state, name)
     if arch is not None:
-        raise problems[0]
+        raise MismatchError(copies) if copies else problems[0]
+    if copies:
+        warnings.warn(f"{copies} They are read together, as one network.", stacklevel=2)
     for mismatch in problems:
         warnings.warn(f"{mismatch} It is read as weights alone.", stacklevel=2)
-    state = state_dicts.without_companions(weights.state)
-    state_dicts.warn_set_aside([key for key in weights.state if key not in state], name)
+    state_dicts.warn_set_aside({k: v for k, v in weights.state.items() if k not in state}, name)
     return Opened(name, None, state, ordered=weights.ordered, lacking=stored.lacking)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor
@@ -19,8 +19,8 @@ _COMPANION = re.compile(
 )
 # The tensors of LoRA and its kin, as PEFT, diffusers, kohya and LyCORIS name them.
 _ADAPTER = re.compile(
-    r"lora[._](embedding_)?(a|b|up|down)\b|lora_magnitude|(hada|lokr)_w\d|ia3_l|oft_(r|blocks)\b"
-    r"|vera_lambda|prompt_embeddings",
+    r"(^|[._])lora[._]|(hada|lokr)_w\d|ia3_l|oft_(r|blocks)\b|vera_lambda|prompt_embeddings"
+    r"|linear_[ab]_[qkvo]\b|adapter[._](down|up)",
     re.IGNORECASE,
 )
 
@@ -55,6 +55,14 @@ def tidy_state_dict(stored: object, source: str) -> dict[str, Tensor]:
     state = {
         _COMPILED.sub("", str(k)): _plain(v) for k, v in inner.items() if isinstance(v, Tensor)
     }
+    bytes_wide = [key for key in _layers(inner) if inner[key].element_size() == 1]
+    if any(inner[key].is_floating_point() for key in bytes_wide) and any(
+        "scale" in k for k in state
+    ):
+        raise ValueError(
+            f"{source} holds 8-bit floats such as {bytes_wide[0]!r}, with scales that each library "
+            "applies in its own way. Dequantise the model with that library, and save it again."
+        )
     if (sets := _sets(inner)) and not _layers(inner):
         raise ValueError(
             f"{source} does not hold one state dict, but several: {sets[:8]}. Choose one, as by "
@@ -76,18 +84,40 @@ def without_companions(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return kept if _layers(kept) else dict(state)
 
 
-def warn_set_aside(keys: Iterable[str], source: str) -> None:
-    if names := list(dict.fromkeys(key.partition(".")[0] for key in keys)):
+def warn_set_aside(aside: Mapping[str, Tensor], source: str) -> None:
+    if names := list(dict.fromkeys(key.partition(".")[0] for key in aside)):
+        copy = next((key.partition(".")[0] for key in _layers(aside)), None)
         warnings.warn(
             f"{source} also holds tensors under {', '.join(map(repr, names[:8]))}, which were set "
-            "aside as no part of the network. If they are another copy of it, add "
-            f"{PART}{names[0]} to its path to read that.",
+            "aside as no part of the network."
+            + f" If they are another copy of it, add {PART}{copy} to its path to read that."
+            * bool(copy),
             stacklevel=2,
         )
 
 
-def adapter_problem(state: Mapping[str, Tensor], source: str) -> str | None:
-    if (key := next(filter(_ADAPTER.search, state), None)) is None:
+def copies_problem(state: Mapping[str, Tensor], source: str) -> str | None:
+    """Says so if the layers are two or more of one network, whatever each copy is called."""
+    layers = {key: key.split(".") for key in _layers(state)}
+    levels = enumerate(zip(*layers.values(), strict=False), 1)
+    depth = next((k for k, names in levels if len(set(names)) > 1), 0)
+    groups: dict[str, set[Any]] = {}
+    for key, parts in layers.items():
+        groups.setdefault(".".join(parts[:depth]), set()).add((*parts[depth:], state[key].shape))
+    first, *others = groups.values() or [set()]
+    # Numbered parts that match are the blocks of one network.
+    numbered = len({re.sub(r"\d", "", name) for name in groups}) == 1
+    if numbered or len(first) < 2 or any(other != first for other in others):
+        return None
+    return (
+        f"{source} seems to hold copies of one network, under {list(groups)}. To read one, add "
+        f"{PART}{next(iter(groups))} to its path."
+    )
+
+
+def adapter_problem(state: Mapping[str, Tensor], source: str, named: bool = False) -> str | None:
+    """``named`` says that the file's name has already shown it to be an adapter."""
+    if (key := next((key for key in state if named or _ADAPTER.search(key)), None)) is None:
         return None
     return (
         f"{source} holds a LoRA adapter, or one like it ({key!r}). Its factors are a change to "

@@ -1,5 +1,7 @@
 """What weights say about themselves, in our header or in a configuration beside them."""
 
+import json
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +29,7 @@ class Stored:
     preprocessing: Callable[[State], Preprocessing | None] = lambda _: None
     sizes: Sizes | None = None
     lacking: str = ""
+    options: str = ""
 
 
 def stored_with(weights: Weights, activation: Activation | None) -> Stored:
@@ -77,11 +80,22 @@ def _in_header(header: dict[str, Any], activation: Activation | None) -> Stored:
     return Stored(name, candidates, lambda _: steps if saved or made_for else None, made_for)
 
 
+def _without_timm_config(file: Path) -> Preprocessing | None:
+    steps = configurations.processor_preprocessing(file.with_name(configurations.PROCESSOR_FILE))
+    unread = [n for n in (configurations.PROCESSOR_FILE, "args.yaml") if file.with_name(n).exists()]
+    if steps is None and unread:
+        warnings.warn(
+            f"{unread[0]} may say how the input of {file.name} was prepared, but xlc cannot tell "
+            "from it. If that was not the architecture's default, give size, mean and std.",
+            stacklevel=2,
+        )
+    return steps
+
+
 def _beside(file: Path) -> Stored:
     config = file.with_name(configurations.CONFIG_FILE)
     if not configurations.is_timm_config(config):
-        processor = file.with_name(configurations.PROCESSOR_FILE)
-        return Stored(preprocessing=lambda _: configurations.processor_preprocessing(processor))
+        return Stored(preprocessing=lambda _: _without_timm_config(file))
 
     def candidates(state: State) -> Iterator[Built]:
         yield architectures.from_timm_folder(file.parent, state)
@@ -91,4 +105,6 @@ def _beside(file: Path) -> Stored:
         # Another model's weights may have been put in the same folder.
         return steps if load_into(module, state, file.name) is None else None
 
-    return Stored(str(read_json(config)["architecture"]), candidates, preprocessing)
+    named = read_json(config)
+    options = json.dumps(named["model_args"], sort_keys=True) if named.get("model_args") else ""
+    return Stored(str(named["architecture"]), candidates, preprocessing, options=options)

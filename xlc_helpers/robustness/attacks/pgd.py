@@ -1,5 +1,6 @@
 """Projected gradient descent against any classifier, to measure it or to train it."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from xlc_helpers.robustness.attacks.norms import NORMS
 from xlc_helpers.robustness.attacks.pixels import Bounds, PixelSpace, widened
 from xlc_helpers.robustness.gradients import Faults, NoGradientError, borrowed
 from xlc_helpers.robustness.inputs import batch_size_for, check_inputs
+
+_MOST_UNMOVED = 0.1  # Of the examples left standing.
 
 
 @dataclass(frozen=True)
@@ -59,18 +62,22 @@ class Attack:
         with torch.no_grad():
             layer = self.first_layer(model, x)
         size = self.batch_size or (1000 if layer else batch_size_for(x))
-        faults, standing = Faults(), []
+        faults, margins, unmoved = Faults(), [], []
         for first in range(0, x.shape[0], size):
             with borrowed(model, x[first : first + size], y[first : first + size]) as (xs, ys):
                 found, margin = self._attack(model, layer, xs, ys, first, faults)
-            standing.append(margin > 0)
+            margins.append(margin)
+            unmoved.append((found == xs).flatten(1).all(1))
             yield found, margin
-        if 0 < int(faults.undefined) == faults.entries and torch.cat(standing).any():
+        margin = torch.cat(margins)
+        if 0 < int(faults.undefined) == faults.entries and (margin > 0).any():
             raise NoGradientError(
                 "Every gradient of the model is NaN or infinite, so PGD cannot attack it. Look for "
                 "a root, power, logarithm or division at zero, or use worst_case."
             )
         faults.warn()
+        if self.eps:
+            _warn_of_outcome(margin, torch.cat(unmoved))
 
     def _attack(
         self,
@@ -103,6 +110,23 @@ class Attack:
         draw, size = NORMS[self.norm].start, x[0].numel()
         rows = [draw(1, size, generator(self.seed, restart, first + i)) for i in range(len(x))]
         return self.eps * torch.cat(rows).to(widened(x[:1]))
+
+
+def _warn_of_outcome(margin: Tensor, unmoved: Tensor) -> None:
+    standing, undefined = margin > 0, margin <= torch.finfo(margin.dtype).min
+    if (standing & unmoved).sum() > _MOST_UNMOVED * standing.sum():
+        warnings.warn(
+            "For many examples that withstood PGD, no step lowered the margin at all, so the risk "
+            "may be far too low. Their gradients are probably zero, as after rounding or a "
+            "saturated softmax. Use worst_case.",
+            stacklevel=3,
+        )
+    if undefined.any():
+        warnings.warn(
+            "The model's output is NaN or infinite at some attacked inputs, which count as errors. "
+            "If it takes only pixels in [0, 1], clip the attack to them.",
+            stacklevel=3,
+        )
 
 
 def pgd(
