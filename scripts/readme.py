@@ -90,15 +90,19 @@ def certificate() -> str:
 
 def copulas() -> str:
     cnns = published(features, "features")
-    series, cut = cnns.gains("legendre"), cnns.by_total_degree
-    vine = cnns.gains("log_series", against="vine")
-    return f"""**We gave the second paper's estimator too few samples to judge it.** For four
-    features, with all its terms and {cnns.runs.max_samples.max():,} samples, it beats assuming
-    independence in {(series.low > 0).sum()} of {len(series)} layers, and loses in
-    {(series.high < 0).sum()}. Its authors use fewer terms and far more samples; with their terms it
-    is ahead on average in {(cut.gain > 0).sum()} of the {len(cut)} layers that we tried, and
-    clearly in {(cut.low > 0).sum()}. Our `LogSeriesCopula` leads an untuned vine copula in
-    {(vine.low > 0).sum()} of {len(vine)} layers of one network."""
+    pilot, series = published(features, "streamed"), cnns.gains("legendre")
+    theirs = pilot.streamed_gains("legendre_program")
+    ours = pilot.streamed_gains("log_series", against="legendre_program")
+    vine = pilot.streamed_gains("log_series_matched", against="vine_tuned")
+    return f"""**We have only a pilot of the second paper's estimator as its authors ran it.**
+    On up to {theirs.n.max():,} samples of four features, it is ahead of
+    assuming independence in {(theirs.gain > 0).sum()} of {len(theirs)} layers, and clearly so in
+    {(theirs.low > 0).sum()}. That is one network on one data set. With all the
+    terms of its appendix and {cnns.runs.max_samples.max():,} samples, it wins in
+    {(series.low > 0).sum()} of {len(series)} layers, and loses in {(series.high < 0).sum()}. Our
+    `LogSeriesCopula` leads it in {(ours.gain > 0).sum()}
+    of the pilot's layers, but a tuned vine copula nearly ties ours: the lead is
+    {vine.gain.min():z.3f} to {vine.gain.max():.3f} nats."""
 
 
 def findings(table1: train.Summary) -> str:

@@ -86,5 +86,10 @@ class Summary(Study):
         found = rows.groupby([*LAYER, "n"]).apply(summarise_copulas, against=against)
         return found.reset_index([*LAYER, "n"]).reset_index(drop=True)
 
+    def streamed_gains(self, method: str, against: str | None = None) -> pd.DataFrame:
+        """One method's rows of ``streamed``."""
+        found = self.streamed(against=against)
+        return found[found.method == method]
+
 
 summarise = Summary
