@@ -7,6 +7,7 @@ from xlc_helpers.robustness.attacks.pixels import Bounds
 from xlc_helpers.robustness.attacks.worst_case import WorstCase, WorstCaseSearch, worst_case
 from xlc_helpers.robustness.inputs import check_inputs
 from xlc_helpers.robustness.jacobian import jacobian_norms, power_iteration
+from xlc_helpers.robustness.proofs.certificate import certified
 from xlc_helpers.robustness.proofs.linear import linear_robust_risk
 from xlc_helpers.robustness.proofs.lipschitz import SLOPES, lipschitz_bound
 from xlc_helpers.robustness.proofs.risk_bound import JacobianBound, jacobian_bound
@@ -25,6 +26,7 @@ __all__ = [
     "JacobianBound",
     "RiskTerms",
     "WorstCase",
+    "certified",
     "jacobian_bound",
     "jacobian_norms",
     "linear_robust_risk",

@@ -1,16 +1,21 @@
-"""Bounds on how far an MLP's logits can move."""
+"""Bounds on how far a network's logits can move."""
 
 import math
+from collections.abc import Sequence
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from xlc_helpers._checks import require_choice
 from xlc_helpers.models import MLP
 from xlc_helpers.robustness.jacobian import ORDERS
+from xlc_helpers.robustness.proofs.ascent import Ascent
+from xlc_helpers.robustness.proofs.chain import Chain, read_chain
+from xlc_helpers.robustness.proofs.recursion import MARGIN, RATE, Multipliers
 
 # The steepest slope of each activation whose networks can be certified.
 SLOPES: dict[type, float] = {nn.ReLU6: 1.0, nn.ReLU: 1.0, nn.Identity: 1.0, nn.Sigmoid: 0.25}
+_STEPS = 150
 
 
 def certifiable(model: nn.Module) -> bool:
@@ -18,15 +23,24 @@ def certifiable(model: nn.Module) -> bool:
     return type(model) is MLP and all(type(each) in SLOPES for each in model.activations)
 
 
-def lipschitz_bound(model: MLP, *, norm: str = "l2") -> float:
-    """A bound on the Jacobian's operator norm at every input of a ``models.MLP``.
+def lipschitz_bound(
+    model: nn.Module,
+    *,
+    norm: str = "l2",
+    method: str = "product",
+    shape: Sequence[int] | None = None,
+) -> float:
+    """A bound on the Jacobian's operator norm at every input.
 
-    It is the product of the layers' operator norms and the activations' steepest slopes, with the
-    standardisation folded into the first layer.
+    The ``"product"`` is that of the layers' operator norms and the activations' steepest slopes,
+    with the standardisation folded into the first layer. The ``"recursion"`` also sees how adjacent
+    layers align, so it is smaller. It is LipSDP (Fazlyab et al., 2019), solved layer by layer.
 
     Args:
-        model: A ``models.MLP``.
-        norm: ``"l1"``, ``"l2"`` or ``"linf"``.
+        model: A ``models.MLP``. The recursion takes whatever ``certified`` does.
+        norm: ``"l1"``, ``"l2"`` or ``"linf"``. The recursion takes ``"l2"`` only.
+        method: ``"product"`` or ``"recursion"``.
+        shape: That of one input, for the recursion on a model that starts with a convolution.
 
     Returns:
         The most that the logits can move for each unit of change in the input.
@@ -34,11 +48,20 @@ def lipschitz_bound(model: MLP, *, norm: str = "l2") -> float:
     Example:
         >>> robustness.lipschitz_bound(net) >= float(robustness.jacobian_norms(net, x).max())
         True
+        >>> robustness.lipschitz_bound(net, method="recursion") < robustness.lipschitz_bound(net)
+        True
     """
     require_choice("norm", norm, ORDERS)
-    if not certifiable(model):
+    require_choice("method", method, ("product", "recursion"))
+    if method == "recursion":
+        if norm != "l2":
+            raise ValueError(f"The recursion bounds the l2 norm, not {norm}.")
+        with torch.inference_mode(False):
+            return float(by_recursion(read_chain(model, shape)))
+    if not (isinstance(model, MLP) and certifiable(model)):
         raise TypeError(
             "lipschitz_bound needs a models.MLP with a built-in activation. For another model, "
+            "try method='recursion'; or "
             "jacobian_norms gives the norm at chosen inputs."
         )
     first, *later = (weight.detach().double() for weight in model.weights)
@@ -47,3 +70,30 @@ def lipschitz_bound(model: MLP, *, norm: str = "l2") -> float:
         raise ValueError("The model holds NaN or infinite weights.")
     norms = [float(torch.linalg.matrix_norm(layer, ORDERS[norm])) for layer in layers]
     return math.prod(norms) * math.prod(SLOPES[type(each)] for each in model.activations)
+
+
+@torch.enable_grad()
+def by_recursion(chain: Chain, outputs: Tensor | None = None) -> Tensor:
+    """The Lipschitz constant of ``outputs[k] @ logits`` for each k; by default, of the logits."""
+    first, *later = chain.weights
+    groups = 1 if outputs is None else len(outputs)
+    units = [first.new_zeros(1, 1, weight.shape[1]) for weight in later]
+    layers = [Multipliers.even(each, each.shape[-1]).repeated(groups) for each in units]
+    ascent, gram = Ascent([layer.raw for layer in layers], 0), (first @ first.T)[None]
+    best = first.new_full((groups,), math.inf)
+    for done in range(_STEPS if layers else 1):
+        shape, valid = gram, list[Tensor]()
+        for k, layer in enumerate(layers):
+            layer.raw = ascent.values[k]
+            step = layer.step(shape, chain.activations[k].anywhere(units[k]), later[k])
+            shape, valid = step.shape, [*valid, step.valid]
+        shape = shape if outputs is None else outputs @ shape @ outputs.mT
+        squares = torch.linalg.eigvalsh(shape.nan_to_num(0, 0, 0))[:, -1]
+        sound = torch.stack([shape.isfinite().all((1, 2)), *valid]).all(0)
+        best = torch.where(sound, best.minimum(squares.detach()), best)
+        if layers:
+            (-squares[sound].log().sum()).backward()
+            ascent.ascend(RATE * (1 - done / _STEPS))
+        for layer, fits in zip(layers, valid, strict=True):
+            layer.retreat(fits)
+    return (1 + MARGIN) * best.clamp_min(0).sqrt()

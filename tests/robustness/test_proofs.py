@@ -1,0 +1,223 @@
+"""The recursion's bounds against semidefinite programs, exhaustive search and attacks."""
+
+from itertools import pairwise
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from xlc_helpers import models, robustness
+from xlc_helpers._device import generator, seeded
+from xlc_helpers.robustness.proofs import activations, certificate
+from xlc_helpers.robustness.proofs.chain import read_chain
+from xlc_helpers.robustness.proofs.search import Search
+
+ACTIVATIONS = [kind() for kind in activations.KNOWN]
+ACTIVATIONS += [nn.LeakyReLU(-0.5), nn.LeakyReLU(2.0), nn.Hardtanh(0.2, 0.7), nn.GELU("tanh")]
+
+
+def network(widths, activation=None, seed=0, gain=3):
+    with seeded(seed):
+        layers = [nn.Linear(a, b).double() for a, b in pairwise(widths)]
+    for layer in layers:
+        layer.weight.detach().mul_(gain)
+    between = activation or nn.ReLU()
+    return nn.Sequential(*[each for layer in layers for each in (layer, between)][:-1])
+
+
+def labelled(net, *shape):
+    x = torch.rand(*shape, generator=generator(1), dtype=torch.float64)
+    return x, net(x).argmax(1)
+
+
+def pushed(net, x, y, eps, rounds=6):
+    """The best bounds that the search reaches if no question is let go early."""
+    search = Search(read_chain(net, x.shape[1:]), x, y, eps)
+    questions = search.open()
+    for local in (False, True):
+        search.improve(questions, rounds, local, patient=True)
+    return search.bounds
+
+
+def lipsdp(net):
+    """Theorem 2 of Fazlyab et al. (2019), with a multiplier for each unit, as one program."""
+    weights = [layer.weight.detach().numpy() for layer in net[::2]]
+    sizes = [weight.shape[1] for weight in weights]
+    pick = np.split(np.eye(sum(sizes)), np.cumsum(sizes)[:-1])
+    square = cp.Variable()
+    form = (weights[-1] @ pick[-1]).T @ (weights[-1] @ pick[-1]) - square * pick[0].T @ pick[0]
+    for weight, before, after in zip(weights, pick, pick[1:], strict=False):
+        term = after.T @ cp.diag(cp.Variable(len(weight), nonneg=True)) @ (weight @ before - after)
+        form = form + term + term.T
+    return cp.Problem(cp.Minimize(square), [form << 0]).solve(cp.CLARABEL) ** 0.5
+
+
+def relaxed_margin(net, x, towards, eps):
+    """The moment relaxation of Raghunathan et al. (2018) on a ball, with first-layer chords."""
+    layers = [(each.weight.detach().numpy(), each.bias.detach().numpy()) for each in net[::2]]
+    sizes = [1, *(weight.shape[1] for weight, _ in layers)]
+    one, move, *hidden = np.split(np.eye(sum(sizes)), np.cumsum(sizes)[:-1])
+    moments = cp.Variable((sum(sizes),) * 2, PSD=True)
+    mean, h = moments[0], move + x[:, None] * one
+    rules = [moments[0, 0] == 1, cp.trace(move @ moments @ move.T) <= eps**2]
+    for (weight, bias), after in zip(layers, hidden, strict=False):
+        z = weight @ h + bias[:, None] * one
+        rules += [after @ mean >= 0, (after - z) @ mean >= 0]
+        rules.append(cp.diag(after @ moments @ (after - z).T) == 0)
+        if after is hidden[0]:
+            reach = eps * np.linalg.norm(weight, axis=1)
+            low, high = np.minimum(z[:, 0] - reach, 0), np.maximum(z[:, 0] + reach, 0)
+            rules.append(after @ mean <= cp.multiply(high / (high - low), z @ mean - low))
+        h = after
+    margin = towards @ (layers[-1][0] @ h @ mean + layers[-1][1])
+    return cp.Problem(cp.Minimize(margin), rules).solve(cp.CLARABEL)
+
+
+@pytest.mark.parametrize("widths", [(5, 8, 3), (4, 6, 6, 5, 2)])
+def test_the_lipschitz_bound_solves_lipsdp(widths):
+    net = network(widths)
+    assert 1 - 1e-5 < robustness.lipschitz_bound(net, method="recursion") / lipsdp(net) < 1.02
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("widths", [(5, 8, 2), (4, 6, 6, 2)])
+def test_the_margins_bound_reaches_the_full_programs(widths):
+    net = network(widths)
+    x, y = labelled(net, 3, widths[0])
+    bounds, leads = pushed(net, x, y, 0.5, 15).amin(1), net(x).diff().abs().detach()
+    for point, label, bound, lead in zip(x.numpy(), y, bounds, leads[:, 0], strict=True):
+        full = relaxed_margin(net, point, np.array([1, -1]) * (-1) ** int(label), 0.5)
+        assert lead - bound < (1.01 if len(widths) == 3 else 1.1) * (lead - full)
+        # With one hidden layer the two are the same program. Deeper, ours knows more ranges.
+        assert len(widths) > 3 or bound < full + 1e-4
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS, ids=repr)
+def test_no_point_of_the_disc_lies_below_a_bound(activation):
+    seed = ACTIVATIONS.index(activation)
+    net = network((2, 7, 6, 3), activation, seed, gain=9 if type(activation) is nn.ReLU6 else 3)
+    x, y = labelled(net, 6, 2)
+    polar = torch.polar(torch.linspace(0, 1, 30)[:, None].double(), torch.arange(180.0).double())
+    for eps in (0.05, 0.8):
+        logits = net(x[:, None] + 0.999999 * eps * torch.view_as_real(polar.flatten())).detach()
+        least = (logits[range(6), :, y][..., None] - logits).amin(1)
+        bounds, rivals = pushed(net, x, y, eps, rounds=2), y[:, None] != torch.arange(3)
+        assert (bounds <= least)[rivals].all() and bounds[rivals].isfinite().all()
+        if eps < 0.1 and type(activation) not in (nn.GELU, nn.SiLU):
+            clean = logits[range(6), 0, y][:, None] - logits[:, 0]
+            assert (clean - bounds)[rivals].sum() < 2 * (clean - least)[rivals].sum()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS, ids=repr)
+def test_each_activation_is_torchs_and_keeps_to_its_slopes(activation):
+    known = activations.KNOWN[type(activation)](activation)
+    z = torch.linspace(-12, 12, 4801, dtype=torch.float64)
+    torch.testing.assert_close(known.function(z), activation(z))
+    slopes = activation(z).diff() / z.diff()
+    assert -1e-9 < slopes.min() - known.least < 0.01 and -1e-9 < known.most - slopes.max() < 0.01
+
+
+def test_it_is_exact_on_a_linear_network(digits):
+    net = models.MLP(digits.shape, 10, 4, 16, "linear", bias=True).standardise_by(digits.x_train)
+    x = digits.x_test[:40]
+    y, jacobian = net(x).argmax(1), torch.func.jacrev(net)(x[:1]).reshape(10, -1).detach()
+    gaps = (net(x)[range(40), y][:, None] - net(x)) / torch.cdist(jacobian, jacobian)[y]
+    distances = gaps.nan_to_num(torch.inf).amin(1).detach()
+    for eps in distances.sort().values[[5, 20]].tolist():
+        for side in (0.999 * eps, 1.001 * eps):
+            assert torch.equal(robustness.certified(net, x, y, eps=side), distances > side)
+    exact = float(torch.linalg.matrix_norm(jacobian, 2))
+    assert robustness.lipschitz_bound(net, method="recursion") == pytest.approx(exact, rel=1e-5)
+
+
+def convolutional():
+    with seeded(0):
+        front = [nn.Conv2d(1, 3, 3, 2, 1, padding_mode="reflect"), nn.BatchNorm2d(3), nn.ReLU(True)]
+        back = [nn.AvgPool2d(2), nn.Flatten(), nn.Dropout(), nn.Linear(12, 8), nn.Tanh()]
+        net = nn.Sequential(nn.Sequential(*front), *back, nn.Linear(8, 1))
+        net(torch.randn(9, 1, 8, 8))
+    return net
+
+
+def test_a_chain_computes_what_its_network_does_and_leaves_it_alone(digits):
+    net, x = convolutional(), digits.x_test[:9]
+    found = read_chain(net, (1, 8, 8)).clean(x)[-1]
+    assert net.training and net[0][0].weight.dtype == torch.float32
+    torch.testing.assert_close(found[:, 1:].float(), net.eval()(x))
+    bound = robustness.lipschitz_bound(net, method="recursion", shape=(1, 8, 8))
+    assert 1 < bound / robustness.jacobian_norms(net, x).max() < 10
+    with pytest.raises(ValueError, match="Give shape"):
+        robustness.lipschitz_bound(net, method="recursion")
+
+
+@pytest.mark.parametrize("activation", ["relu", "relu6", "sigmoid"])
+def test_no_attack_breaks_a_proof_and_the_product_is_never_tighter(digits, activation):
+    net = models.MLP(digits.shape, 10, 3, 12, activation).standardise_by(digits.x_train)
+    for weight in net.weights:
+        weight.detach().mul_(4)
+    x = digits.x_test[:24]
+    y, eps = net(x).argmax(1), 0.08
+    # `prove` runs no attack first, which would hide a false proof.
+    proved = certificate.prove(read_chain(net, None), x, y, eps).proved()
+    left = net(robustness.pgd(net, x, y, eps=eps, restarts=3, loss="margin")).argmax(1) == y
+    assert left[proved].all() and 0 < proved.sum() <= left.sum() < 24
+    tight = robustness.lipschitz_bound(net, method="recursion")
+    assert robustness.jacobian_norms(net, x).max() < tight < robustness.lipschitz_bound(net)
+
+
+def test_edge_cases():
+    net = network((3, 4, 2))
+    x, y = labelled(net, 4, 3)
+    with torch.inference_mode():
+        assert robustness.certified(net, x, y, eps=0).all()
+    assert not robustness.certified(net, x, 1 - y, eps=0).any()
+    net[0].weight.detach().zero_()
+    assert robustness.certified(net, x, net(x).argmax(1), eps=100).all()
+    assert robustness.lipschitz_bound(net, method="recursion") < 1e-6
+    net[2].weight.detach().zero_(), net[2].bias.detach().zero_()
+    assert not certificate.prove(read_chain(net, None), x, y, 0).proved().any()  # A tie is no win.
+
+
+class Doubled(nn.ReLU):
+    def forward(self, z):
+        return 2 * z
+
+
+def hooked():
+    layer = nn.ReLU()
+    layer.register_forward_hook(lambda _, __, out: 2 * out)
+    return layer
+
+
+def patched():
+    layer = nn.ReLU()
+    layer.forward = torch.square
+    return layer
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (Doubled(), "'1.0' is a Doubled"),
+        (nn.LayerNorm(4), "is a LayerNorm"),
+        (nn.MaxPool1d(1), "is a MaxPool1d"),
+        (hooked(), "has a hook"),
+        (patched(), "a method of its own"),
+        (nn.BatchNorm1d(4, track_running_stats=False), "no running statistics"),
+    ],
+)
+def test_anything_else_is_refused_by_name(layer, message):
+    net = nn.Sequential(nn.Linear(3, 4), nn.Sequential(layer), nn.Linear(4, 2))
+    with pytest.raises(TypeError, match=message):
+        robustness.certified(net, torch.rand(2, 3), torch.tensor([0, 1]), eps=0.1)
+
+
+def test_sizes_past_the_limits_are_refused():
+    with pytest.raises(ValueError, match=r"Layer 1 has 4,097 values.*4,096"):
+        robustness.lipschitz_bound(models.MLP((2,), 2, width=4097), method="recursion")
+    with pytest.raises(ValueError, match=r"The input has 16,385"):
+        robustness.lipschitz_bound(nn.Linear(16385, 2), method="recursion")
+    with pytest.raises(ValueError, match="not linf"):
+        robustness.lipschitz_bound(nn.Linear(2, 2), method="recursion", norm="linf")
