@@ -1,4 +1,7 @@
-"""What the runs share that measure the MLP of a training run."""
+"""What the runs share that measure the network of a training run.
+
+Its parameters stand among the run's own, or nested under ``training``. Both forms are released.
+"""
 
 from typing import Any, ClassVar, Self
 
@@ -8,8 +11,31 @@ from xlc_helpers import data, models
 from xlc_helpers._checks import require_choice
 from xlc_helpers._device import resolve
 from xlc_helpers.models import ACTIVATIONS
-from xlc_helpers.records import Settings, identity
+from xlc_helpers.records import Record, Settings, identity
 from xlc_helpers.runs import train
+
+
+def _trained(settings: train.TrainSettings, progress: bool = True) -> tuple[Record, Any]:
+    record = train.run(settings, need_weights=True, progress=progress)
+    own = settings.model if settings.model and models.is_code(settings.model) else None
+    activation = None if settings.model else settings.activation
+    network = models.load(record.folder, arch=own, activation=activation)
+    return record, network.to(resolve(settings.device))
+
+
+class FollowUpSettings(train.TrainSettings):
+    """The training run has the same settings, and lies under ``networks`` or else ``out``."""
+
+    unhashed: ClassVar[frozenset[str]] = train.TrainSettings.unhashed | {"networks"}
+
+    networks: str | None = None
+
+    def trained(self, progress: bool) -> tuple[Record, Any]:
+        """The training run and its network, which is trained if its weights are absent."""
+        shared = self.model_dump(include=set(train.TrainSettings.model_fields))
+        return _trained(
+            train.TrainSettings(**shared | {"out": self.networks or self.out}), progress
+        )
 
 
 class OfNetworkSettings(Settings):
@@ -35,8 +61,7 @@ class OfNetworkSettings(Settings):
 
     def trained(self) -> Any:
         """The network, on the run's device. It is trained if its weights are absent."""
-        record = train.run(self.network(), need_weights=True)
-        return models.load(record.folder).to(resolve(self.device))
+        return _trained(self.network())[1]
 
     @model_validator(mode="after")
     def _usable(self) -> Self:

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from xlc_helpers import data, training
 from xlc_helpers.records import Record, keeps_warnings, open_run
-from xlc_helpers.runs import train
+from xlc_helpers.runs._of_network import FollowUpSettings
 from xlc_helpers.runs.summaries.radii import summarise as summarise
 
 
-class RadiiSettings(train.FollowUpSettings):
+class RadiiSettings(FollowUpSettings):
     """A training run's settings, and the radii at which to attack its network."""
 
     kind: ClassVar[str] = "radii"
@@ -30,7 +30,7 @@ def run(settings: RadiiSettings, *, progress: bool = True) -> Record:
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         if opened.record is not None:
             return opened.record
-        trained, network = train.followed(settings, progress)
+        trained, network = settings.trained(progress)
         opened.restart_clock()
         splits = training.splits_of(dataset, settings.examples)
         rows = [

@@ -11,13 +11,13 @@ from xlc_helpers import correlation, data, models
 from xlc_helpers.correlation import mean_tau, move_tau
 from xlc_helpers.records import Record, keeps_warnings, open_run
 from xlc_helpers.robustness import all_logits
-from xlc_helpers.runs import train
+from xlc_helpers.runs._of_network import FollowUpSettings
 from xlc_helpers.runs.summaries.symmetry import summarise as summarise
 
 HOMOGENEOUS = ("relu", "linear")
 
 
-class SymmetrySettings(train.FollowUpSettings):
+class SymmetrySettings(FollowUpSettings):
     """A training run's settings, and the values to move its mean Eq. 31 to."""
 
     kind: ClassVar[str] = "symmetry"
@@ -45,7 +45,7 @@ def run(settings: SymmetrySettings, *, progress: bool = True) -> Record:
     with open_run(settings, {"data": dataset.fingerprint}) as opened:
         if opened.record is not None:
             return opened.record
-        trained, network = train.followed(settings, progress)
+        trained, network = settings.trained(progress)
         opened.restart_clock()
         # Rescaling a unit would have to rescale its bias too.
         homogeneous = settings.activation in HOMOGENEOUS and not settings.bias

@@ -62,14 +62,6 @@ class TrainSettings(Settings, training.Protocol):
         return {name: value for name, value in dump(self).items() if name not in self._unused()}
 
 
-class FollowUpSettings(TrainSettings):
-    """A run that studies the network of the training run with the same settings."""
-
-    unhashed: ClassVar[frozenset[str]] = TrainSettings.unhashed | {"networks"}
-
-    networks: str | None = None
-
-
 @keeps_warnings
 def run(settings: TrainSettings, *, need_weights: bool = False, progress: bool = True) -> Record:
     """Train, or resume, or return the record of a run that has already finished.
@@ -84,17 +76,6 @@ def run(settings: TrainSettings, *, need_weights: bool = False, progress: bool =
             record = _train(settings, network, dataset, opened, progress)
         training.remove_checkpoint(opened.folder / CHECKPOINT_FILE)
     return record
-
-
-def followed(settings: FollowUpSettings, progress: bool) -> tuple[Record, Any]:
-    """The training run under ``networks``, or else ``out``, and its network; trained if absent."""
-    shared = settings.model_dump(include=set(TrainSettings.model_fields))
-    shared["out"] = settings.networks or settings.out
-    trained = run(TrainSettings(**shared), need_weights=True, progress=progress)
-    own = settings.model if settings.model and models.is_code(settings.model) else None
-    activation = None if settings.model else settings.activation
-    network = models.load(trained.folder, arch=own, activation=activation)
-    return trained, network.to(resolve(settings.device))
 
 
 def build(settings: TrainSettings, dataset: data.Dataset) -> nn.Module:
