@@ -50,6 +50,7 @@ def test_digits_are_scikit_learns_in_two_disjoint_splits(digits):
     ],
     ids=["plain", "column", "offset", "one-hot", "float", "names"],
 )
+@pytest.mark.filterwarnings("ignore:.*are renumbered")
 def test_every_layout_gives_the_same_tensors(tmp_path, x, y):
     found = data.load(npz(tmp_path, x, y))
     torch.testing.assert_close(found.x_train, torch.from_numpy(PIXELS) / 255)
@@ -61,6 +62,7 @@ def test_greyscale_and_flat_arrays_get_a_channel(tmp_path):
     assert data.load(npz(tmp_path, PIXELS[:, 0, 0])).shape == (1, 1, 6)
 
 
+@pytest.mark.filterwarnings("ignore:.*are renumbered")
 def test_a_class_missing_from_one_split_keeps_its_number(tmp_path):
     with pytest.warns(UserWarning, match="no example of the classes '1', '2'"):
         found = data.load(npz(tmp_path, y=LABELS + 1, y_test=np.full(12, 3)))
@@ -208,6 +210,11 @@ def test_a_split_on_another_scale_is_mentioned(tmp_path, dark):
         data.load(npz(tmp_path, x_test=dark * 1))
 
 
+def test_one_bright_image_does_not_hide_a_dark_split(tmp_path):
+    with pytest.warns(UserWarning, match=r"\(test\): most of the images are almost black"):
+        data.load(npz(tmp_path, x_test=np.r_[PIXELS[:1], PIXELS[1:] // 128]))
+
+
 @pytest.fixture
 def folder(tmp_path):
     images = {
@@ -242,5 +249,5 @@ def test_bad_folders_are_named(folder):
     path.write_bytes(path.read_bytes()[:45])
     with pytest.raises(ValueError, match=r"b\.png is truncated"):
         data.load(folder, size=4)
-    with pytest.raises(ValueError, match="two classes or more"):
+    with pytest.raises(ValueError, match="two classes or more"), pytest.warns(match="no class"):
         data.load(folder / "train" / "dog")

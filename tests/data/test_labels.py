@@ -50,7 +50,7 @@ def test_splits_that_disagree_are_refused(load, train, test, message):
         (["ant", NFD], [NFC, "ant"]),
         (["ant", NFC], [NFC.encode(), b"ant"]),
         ([0, 1], ["1", "0"]),
-        ([2, 10], [10.0, 2.0]),
+        ([0, 1], [1.0, 0.0]),
     ],
 )
 def test_one_name_in_two_forms_is_one_class(load, train, test):
@@ -61,16 +61,36 @@ def test_one_name_in_two_forms_is_one_class(load, train, test):
 @pytest.mark.parametrize(
     ("labels", "message"),
     [
-        (["1", "10", "2"], "'10' is output 1"),
+        (sorted(map(str, range(11))), "'10' is output 2"),
         (["class10", "class2"], "'class10' is output 0"),
         (["Cat", "cat", "dog"], "'Cat', 'cat' are read as separate"),
-        ([-1, 0, 1, 2], "-1 is read as a class"),
+        ([-1, 0, 1, 2], "not 0 to 3, .* '-1' is output 0"),
+        ([-1, 0, 1], "'-1' is output 0"),
+        ([-100, 0, 1], "'-100' is output 0"),
+        ([0, 1, 255], "'255' is output 2"),
+        ([1, 2], "'1' is output 0"),
+        ([2, 10], "'2' is output 0"),
+        (["00", "02"], "'02' is output 1"),
+        (["0.0", "2.0"], "'2.0' is output 1"),
+        (["", "a", "b"], "labels '' are read as classes"),
+        (["0", "1", "nan"], "labels 'nan' are read as classes"),
+        (["<NA>", "None", "a"], "labels '<NA>', 'None' are read as classes"),
     ],
 )
 def test_doubtful_classes_are_kept_with_a_warning_that_an_order_ends(load, labels, message):
     with pytest.warns(UserWarning, match=message):
         assert load(labels).y_train.tolist() == list(range(len(labels)))
     assert load(labels, classes=labels[::-1]).y_test.tolist() == list(range(len(labels)))[::-1]
+
+
+@pytest.mark.parametrize("classes", [range(10), "0,1,2,3,4,5,6,7,8,9"])
+def test_an_order_keeps_the_numbers_of_labels_with_a_gap(load, classes):
+    labels = [0, 1, 2, 4, 5, 6, 7, 8, 9]
+    with pytest.warns(UserWarning, match=r"'4' is output 3.*classes=range\(10\)"):
+        assert load(labels).y_test.tolist() == list(range(9))
+    with pytest.warns(UserWarning, match="lists '3', of which"):
+        found = load(labels, classes=classes, limit=9)
+    assert (found.n_classes, found.y_test.tolist()) == (10, labels)
 
 
 def test_an_order_may_admit_a_class_that_only_the_test_split_has(load):

@@ -70,7 +70,8 @@ def _check(x: np.ndarray, y: np.ndarray, where: str) -> Split:
             f"{where}: images must be a non-empty numeric array of shape NCHW, NHWC, NHW or "
             f"(n, features), not {x.dtype} of shape {x.shape}."
         )
-    low, high = x.min(), x.max()
+    peaks = x.max(axis=tuple(range(1, x.ndim)))
+    low, high = x.min(), peaks.max()
     if not np.isfinite([low, high]).all():
         raise ValueError(f"{where}: the images hold NaN or infinite values.")
     if low < 0 or high > (255 if x.dtype.kind in "ui" else 1):
@@ -78,7 +79,7 @@ def _check(x: np.ndarray, y: np.ndarray, where: str) -> Split:
             f"{where}: pixels run from {low:g} to {high:g}. Store integers in 0..255 or floats "
             "in [0, 1], without standardising them: attacks are measured in pixel units."
         )
-    warn_if_dark(high / 255 if x.dtype.kind in "ui" else float(high), where)
+    warn_if_dark(peaks / (255 if x.dtype.kind in "ui" else 1), where)
     labels = _labels(y, where)
     if len(labels) != len(x):
         raise ValueError(f"{where}: {len(x)} images but {len(labels)} labels.")

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ SPLITS = {
     "test": "test|testing",
     "val": "val|valid|validation|validate|dev|eval",
 }
+_FILLER = r"set|data|images?|imgs?|seg|split|\d+"
 DARK = 16.5 / 255
 
 
@@ -91,11 +93,21 @@ def _rank_in_class(labels: np.ndarray) -> np.ndarray:
     return rank
 
 
-def warn_if_dark(brightest: float, where: str) -> None:
-    if brightest <= DARK:
+def split_name(text: str) -> str | None:
+    """The key of ``SPLITS`` that a name such as ``Training_set`` stands for."""
+    name = re.sub(r"[\W_]", "", text.lower())
+    patterns = {split: f"({_FILLER})?({words})({_FILLER})?" for split, words in SPLITS.items()}
+    return next((split for split, each in patterns.items() if re.fullmatch(each, name)), None)
+
+
+def warn_if_dark(peaks: np.ndarray, where: str) -> None:
+    """``peaks`` holds each image's brightest pixel, so that a few bright images hide nothing."""
+    dark = peaks[peaks <= DARK]
+    if 2 * len(dark) > len(peaks):
         warnings.warn(
-            f"{where}: the images are almost black, with no pixel above {brightest:.2g} of 1. "
-            "White is 255 in integers and 1 in floats. If yours is another value, rescale them.",
+            f"{where}: {'most of ' * (len(dark) < len(peaks))}the images are almost black, with no "
+            f"pixel above {dark.max():.2g} of 1. White is 255 in integers and 1 in floats. If "
+            "yours is another value, rescale them.",
             stacklevel=2,
         )
 

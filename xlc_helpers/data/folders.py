@@ -3,6 +3,8 @@
 import hashlib
 import math
 import os
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +34,8 @@ class ImageFolder:
 
     def __init__(self, root: Path, order: Order = None) -> None:
         self.root, self.name = root, root.resolve().name
-        (train, test), self.has_split = list_splits(root)
+        (train, test), self._split_by = list_splits(root, order)
+        self.has_split = self._split_by is not None
         self.files, self.n_train = [path for path, _ in train + test], len(train)
         first, second = ([label for _, label in split] for split in (train, test))
         self.classes, self.labels = number(root, first, second, order, self.has_split)
@@ -56,6 +59,7 @@ class ImageFolder:
                 path.read_bytes() if small else f"{stat.st_size} {stat.st_mtime}".encode()
             )
         digest.update("".join(map(repr, self._from_table)).encode())
+        digest.update(f"split at {self.n_train}".encode() if self._split_by == "table" else b"")
         # The first release read floats as black, and its records of them must not be found.
         digest.update(b"floats" if stored_mode(self.files[0]) == "F" else b"")
         return digest.hexdigest()
@@ -73,7 +77,7 @@ class ImageFolder:
         """Check the pixels of a few images of each split, for a reader who will not ``load``."""
         for rows in map(_few, self._splits()):
             pixels = (read_picture(self.files[row], lambda image: image, self.root) for row in rows)
-            self._check_range(rows, max(float(each.max()) for each in pixels))
+            self._check_range(rows, np.array([float(each.max()) for each in pixels]))
 
     def load(self, size: int | None, limits: Limits) -> Dataset:
         train, test = (
@@ -83,7 +87,7 @@ class ImageFolder:
         prepare = fitted(*(size, size) if size else self._common_size(np.r_[train, test]))
         x_train, x_test = self.read(train, prepare), self.read(test, prepare)
         for rows, x in ((train, x_train), (test, x_test)):
-            self._check_range(rows, float(x.max()))
+            self._check_range(rows, x.amax((1, 2, 3)).numpy())
         y_train, y_test = self.labels[train], self.labels[test]
         return Dataset(self.name, x_train, y_train, x_test, y_test, self.classes, self.has_split)
 
@@ -95,14 +99,21 @@ class ImageFolder:
         same = all(upright_size(self.files[row]) == first for row in rows)
         return first if same else (_MIXED_SIZE, _MIXED_SIZE)
 
-    def _check_range(self, rows: np.ndarray, brightest: float) -> None:
-        file = self.files[rows[0]]
-        if brightest <= DARK and stored_mode(file) == "I;16":
-            raise ValueError(
-                f"16-bit images such as {file} use only their lowest 12 bits, and nothing says "
+    def _check_range(self, rows: np.ndarray, peaks: np.ndarray) -> None:
+        def deep(chosen: np.ndarray) -> Iterator[Path]:
+            return (self.files[row] for row in chosen if stored_mode(self.files[row]) == "I;16")
+
+        # The 16-bit files are judged apart: one of another depth says nothing of their range.
+        dark = list(deep(rows[peaks <= DARK]))
+        if dark and not any(deep(rows[peaks > DARK])):
+            problem = (
+                f"16-bit images such as {dark[0]} use only their lowest 12 bits, and nothing says "
                 f"which value is white. {RESCALE}"
             )
-        warn_if_dark(brightest, f"{self.root} ({'train' if rows[0] < self.n_train else 'test'})")
+            if 2 * len(dark) > len(rows):
+                raise ValueError(problem)
+            warnings.warn(f"{problem} They were read as almost black.", stacklevel=2)
+        warn_if_dark(peaks, f"{self.root} ({'train' if rows[0] < self.n_train else 'test'})")
 
 
 def _few(rows: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from xlc_helpers._options import listed
 from xlc_helpers.data.dataset import Dataset
 
 Order = tuple[str, ...] | None
+UNLABELLED = ("", "<na>", "na", "n/a", "nan", "none", "null")
 _GIVE = "give classes= (--classes), as a list of names or a file with one to a line"
 
 
@@ -141,12 +142,14 @@ def _question(source: object, found: list[str], numeric: bool) -> None:
     """Warn of classes that can be read as they stand, but may well be meant otherwise."""
     if len(found) == 1:
         _warn(f"{source} has only the class {found[0]!r}, so no risk on it means anything.")
+    elif all(re.fullmatch(r"\s*-?[0-9]{1,18}(\.0+)?\s*", name) for name in found):
+        _question_numbers(source, found)
+    if blank := [name for name in found if name.strip().lower() in UNLABELLED]:
+        _warn(
+            f"{source}: the labels {_some(blank)} are read as classes. If they mark unlabelled "
+            f"examples, remove those; if not, {_GIVE}."
+        )
     if numeric:
-        if found[:2] == ["-1", "0"] and len(found) > 3:
-            _warn(
-                f"{source}: the label -1 is read as a class. If it marks unlabelled examples, "
-                f"remove them; if not, {_GIVE}."
-            )
         return
     counts = Counter(map(_loosely, found))
     if twins := [name for name in found if counts[_loosely(name)] > 1]:
@@ -160,6 +163,19 @@ def _question(source: object, found: list[str], numeric: bool) -> None:
             f"{source}: the classes are sorted as text, as torchvision does, so "
             f"{found[moved[0]]!r} is output {moved[0]}. If a model numbers them otherwise, {_GIVE}."
         )
+
+
+def _question_numbers(source: object, found: list[str]) -> None:
+    values = [int(name.partition(".")[0]) for name in found]
+    if sorted(values) == list(range(len(found))):
+        return
+    k = next(k for k, value in enumerate(values) if value != k)
+    _warn(
+        f"{source}: the labels {_some(found)} are not 0 to {len(found) - 1}, so they are "
+        f"renumbered, and {found[k]!r} is output {k}. If one, such as -1, -100 or 255, marks "
+        f"unlabelled examples, remove those. To set the outputs, {_GIVE}. List classes with no "
+        "example too: classes=range(10) keeps the labels 0 to 9 as they are."
+    )
 
 
 def _canonical(name: str) -> str:
