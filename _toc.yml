@@ -54,6 +54,7 @@ parts:
       - file: book/manual/audit
       - file: book/manual/features
       - file: book/manual/measures
+      - file: book/manual/howto_rank
       - file: book/manual/theory
       - file: book/manual/formats
       - file: book/manual/benchmarks

@@ -1,9 +1,10 @@
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import mutual_info_score
 
 from xlc_helpers import measures
 from xlc_helpers.measures import kendall
@@ -98,10 +99,15 @@ def test_the_readers_measure_joins_records_made_without_it():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda runs: runs[:27], {}, "exactly two seeds"),
-        (lambda runs: runs.assign(reached=False), {}, "exactly two seeds"),
+        (lambda runs: runs[:28], {}, "two or more networks of each seed"),
+        (lambda runs: runs.assign(reached=False), {}, "two or more networks of each seed"),
         (lambda runs: runs.assign(lr=0), {}, "another setting varies"),
-        (lambda runs: runs.drop(columns="reached"), {}, "sweep of measures"),
+        (lambda runs: runs.drop(columns="seed"), {}, "needs a seed"),
+        (lambda runs: runs.drop(columns="lr"), {}, "axes must name"),
+        (lambda runs: runs[["seed", "gap", *AXES]], {}, "in columns="),
+        (lambda runs: runs.assign(mine="1,5"), {"columns": ["mine"]}, "'mine' must hold numbers"),
+        (lambda runs: runs, {"columns": ["tua_mean"]}, "Did you mean 'tau_mean'"),
+        (lambda runs: runs, {"baseline": "nothing"}, "Unknown baseline"),
         (lambda runs: runs, {"outcome": "gapp"}, "Did you mean 'gap'"),
         (lambda runs: runs, {"score": "spearman"}, "Unknown score"),
     ],
@@ -109,3 +115,82 @@ def test_the_readers_measure_joins_records_made_without_it():
 def test_bad_studies_are_named(change, options, message):
     with pytest.raises(ValueError, match=message):
         ranked(change(study()), **options)
+
+
+def mine(seeds):
+    """A reader's table, in no order, with settings of several types."""
+    rng = np.random.default_rng(1)
+    cells = product(range(seeds), [2, 3, 4], ["thin", "wide"], [0.1, None])
+    table = pd.DataFrame(cells, columns=["seed", *AXES])
+    table["gap"] = 3 * table.depth + 4 * rng.normal(size=len(table))
+    table["flat"] = -table.gap + 3 * rng.normal(size=len(table))
+    return table.sample(frac=1, random_state=0)
+
+
+def test_any_table_with_more_seeds_is_scored_on_all_but_the_lowest():
+    table = mine(4)
+    found = ranked(table, columns=["flat", "depth"], score="kendall", baseline="depth")
+    taus = [stats.kendalltau(each.flat, each.gap).statistic for _, each in table.groupby("seed")]
+    assert set(found.index) == {"flat", "depth", "first_seed"}
+    assert found.sign.flat == -1 and found.chosen_on.flat == pytest.approx(-taus[0])
+    assert found.score.flat == pytest.approx(-np.mean(taus[1:]))
+    assert found.lead.flat == pytest.approx(found.score.flat - found.score.depth)
+
+
+def test_copies_of_a_seed_do_not_narrow_the_interval():
+    table = mine(2)
+    copied = pd.concat([table, table[table.seed == 1].assign(seed=2)])
+    twice, once = (ranked(each, columns=["flat"]).loc["flat"] for each in (copied, table))
+    assert (twice.score_low, twice.score_high) == pytest.approx((once.score_low, once.score_high))
+
+
+def test_one_seed_chooses_nothing():
+    table = mine(1).assign(flat=lambda each: 0.3 * each.flat - each.gap)
+    found = ranked(table, columns=["depth", "flat"], score="kendall")
+    assert list(found.index) == ["flat", "depth"] and found.chosen_on.isna().all()
+    assert found.score.flat == pytest.approx(stats.kendalltau(table.flat, table.gap).statistic)
+
+
+def test_three_networks_get_a_warning_and_no_interval():
+    table = pd.DataFrame({"seed": [0] * 3 + [1] * 3, "name": [*"abcabc"], "gap": range(6)})
+    with pytest.warns(UserWarning, match="at most 3 cells"):
+        found = measures.rank(table.assign(m=table.gap), axes=["name"], columns=["m"])
+    assert (found.score == 1).all() and found[["score_low", "score_high"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("test_size", [None, 100_000])
+def test_sign_errors_follow_their_definition(test_size):
+    table = mine(6)
+    cells = dict(list(table[table.seed > 0].fillna(0).groupby(AXES)))
+    rates, enough = [], []
+    for (one, first), (other, second) in combinations(cells.items(), 2):
+        if sum(a != b for a, b in zip(one, other, strict=True)) == 1:
+            gaps = np.subtract.outer(first.gap.to_numpy(), second.gap.to_numpy())
+            wrong = gaps * np.subtract.outer(first.flat.to_numpy(), second.flat.to_numpy()) > 0
+            weight = np.ones(gaps.shape)
+            if test_size:
+                chance = 2 * np.exp(-2 * test_size * (abs(gaps) / 100 / 2) ** 2)
+                weight = np.maximum(np.maximum(1 - chance, 0) ** 2 - 0.5, 0)
+            rates.append(np.average(wrong, weights=weight))
+            enough.append(weight.sum() ** 2 / (weight**2).sum() >= 12)
+    found = ranked(table, columns=["flat"], test_size=test_size).loc["flat"]
+    assert found.sign_error == pytest.approx(np.mean(rates))
+    assert found.worst_sign_error == pytest.approx(np.array(rates)[enough].max())
+    assert ranked(table[table.seed < 4], columns=["flat"]).worst_sign_error.isna().all()
+
+
+def test_conditional_information_matches_scikit_learn_over_ordered_pairs():
+    table = mine(1).fillna(0)
+    pairs = table.merge(table, how="cross")
+    pairs = pairs.assign(g=pairs.gap_x > pairs.gap_y, m=pairs.flat_x > pairs.flat_y)
+    scores = []
+    for given in combinations(AXES, 2):
+        groups = [
+            each for _, each in pairs.groupby([a + end for a in given for end in ("_x", "_y")])
+        ]
+        shared = sum(mutual_info_score(each.g, each.m) for each in groups)
+        scores.append(shared / sum(stats.entropy(each.g.value_counts()) for each in groups))
+    found = ranked(table.assign(same=table.gap), columns=["flat", "same", "depth"])
+    assert found.cmi.flat == pytest.approx(min(scores))
+    assert (found.cmi.same, found.cmi.depth) == pytest.approx((1, 0))
+    assert 0 < found.cmi_chance.flat < 0.5

@@ -161,7 +161,7 @@ class Audit:
                 subject = join(opened, self.data, self.options)
                 taps, example = choose_taps(subject, self.options), subject.example()
             try:
-                layout = find_layout(opened, example)
+                layout = find_layout(opened, example, grouped=True)
                 layout.require_pairs()
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from error

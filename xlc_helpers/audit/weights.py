@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from xlc_helpers import measures
 from xlc_helpers._statistics import holm
 from xlc_helpers.correlation import alignment_tests, tau_test
-from xlc_helpers.measures import layer_correlation
+from xlc_helpers.measures import layer_correlation, layer_log_norm
 from xlc_helpers.models import Layout, Pair
 
 
@@ -34,8 +33,8 @@ def weight_tables(layout: Layout, name: str, seed: int) -> dict[str, pd.DataFram
         {
             "layer": layer,
             "shape": " × ".join(map(str, weight.shape)),
-            "weight_correlation": layer_correlation(weight),
-            "spectral_norm": math.exp(measures.log_spectral_norm({"weight": weight})),
+            "weight_correlation": layer_correlation(weight, layout.groups.get(layer, 1)),
+            "spectral_norm": math.exp(layer_log_norm(weight, layout.groups.get(layer, 1))),
         }
         for layer, weight in layout.weights.items()
     ]

@@ -6,14 +6,17 @@ A model is a module that takes pixels, or anything that ``models.load`` takes.
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from xlc_helpers import density, features, robustness
+from xlc_helpers._device import generator
 from xlc_helpers.density import unit_basis
 from xlc_helpers.models import MLP, Source, as_module, default_taps
 
 DEGREES = 3
 MIN_ACTIVE = 50
+PROBED_TAPS = 8
 
 
 def jacobian_norm(model: Source, x: Tensor) -> float:
@@ -88,6 +91,17 @@ def activations(model: Source, x: Tensor, layers: Sequence[str] | None) -> list[
     layers = default_taps(model) if layers is None else layers
     size = 512 if isinstance(model, MLP) else 16
     samples = features.sample(model, x, layers, max_samples=max(1, len(x)), batch_size=size)
+    return [sample.values.astype(np.float64) for sample in samples.values()]
+
+
+def probed_activations(model: nn.Module, x: Tensor) -> list[np.ndarray]:
+    """``activations`` at the inputs of some layers, for a model whose ReLUs are not modules."""
+    taps, random = features.probe_taps(model, model, x[:2], None, PROBED_TAPS), generator(0)
+
+    def draw(positions: int, counts: np.ndarray) -> Tensor:
+        return torch.randint(positions, (len(counts),), generator=random)
+
+    samples = features.sample_batches(model, x.split(16), dict.fromkeys(taps, draw), len(x), len(x))
     return [sample.values.astype(np.float64) for sample in samples.values()]
 
 

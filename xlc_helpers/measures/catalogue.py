@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from xlc_helpers import correlation
 from xlc_helpers.correlation import balanced, centred_taus, mean_tau
 from xlc_helpers.measures import activations, weights
-from xlc_helpers.measures.names import VARIANTS
+from xlc_helpers.measures.names import RIVALS, VARIANTS
 from xlc_helpers.models import MLP, default_taps, find_layout
 
 JACOBIAN_INPUTS = 200
@@ -50,11 +50,9 @@ def measure_all(
     }
     tables = {}
     if isinstance(model, MLP):
-        matrices = [weight.detach().cpu() for weight in model.weights]
-        even = balanced(matrices)
-        by_pair |= {"balanced_rv": [excess_rv(*pair) for pair in pairwise(even)]} | by_tap
-        whole["tau_centred"] = float(centred_taus([each.double() for each in matrices]).mean())
-        whole["tau_balanced"] = float(mean_tau(even))
+        by_pair["balanced_rv"], taus = balanced_measures(model)
+        by_pair |= by_tap
+        whole |= taus
     else:
         tables["taps"] = pd.DataFrame({"layer": taps} | by_tap)
     table = pd.DataFrame({"layer": aligned.layer} | by_pair)
@@ -62,9 +60,24 @@ def measure_all(
 
     found: dict[str, float] = {}
     for name, values in (by_pair | by_tap | {"weight_correlation": [*within.values()]}).items():
-        ends = (np.mean(values), values[0], values[-1]) if values else (math.nan,) * 3
-        found |= dict(zip(VARIANTS[name], map(float, ends), strict=True))
+        found |= variants(name, values)
     return found | whole, tables
+
+
+def variants(name: str, values: list[float]) -> dict[str, float]:
+    """The mean, the first and the last of a measure's values along a network."""
+    ends = (float(np.mean(values)), values[0], values[-1]) if values else (math.nan,) * 3
+    return dict(zip((VARIANTS | RIVALS)[name], map(float, ends), strict=True))
+
+
+def balanced_measures(model: MLP) -> tuple[list[float], dict[str, float]]:
+    """Each pair's ``balanced_rv``, and the two means of Eq. 31 that ignore an MLP's symmetries."""
+    matrices = [weight.detach().cpu() for weight in model.weights]
+    even = balanced(matrices)
+    return [excess_rv(*pair) for pair in pairwise(even)], {
+        "tau_centred": float(centred_taus([each.double() for each in matrices]).mean()),
+        "tau_balanced": float(mean_tau(even)),
+    }
 
 
 def excess_rv(w_prev: Tensor, w_next: Tensor) -> float:

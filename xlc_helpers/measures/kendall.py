@@ -55,9 +55,7 @@ def by_axis(grid: pd.DataFrame) -> dict[str, Comparisons]:
     """For each column that has any, the pairs of rows that differ in it alone."""
     if grid.duplicated().any():
         raise ValueError("Two networks share a cell of the grid. Add the column that parts them.")
-    # Codes, so that a missing setting equals another missing one.
-    codes = np.column_stack([pd.factorize(grid[name])[0] for name in grid])
-    found = {}
+    codes, found = codes_of(grid), {}
     for k, name in enumerate(grid):
         groups = np.unique(np.delete(codes, k, axis=1), axis=0, return_inverse=True)[1]
         if len((pairs := _within(groups.ravel())).first):
@@ -65,6 +63,11 @@ def by_axis(grid: pd.DataFrame) -> dict[str, Comparisons]:
     if not found:
         raise ValueError("No two networks differ in just one hyperparameter. Use a full grid.")
     return found
+
+
+def codes_of(grid: pd.DataFrame) -> np.ndarray:
+    """The settings as integers, so that a missing one equals another missing one."""
+    return np.column_stack([pd.factorize(grid[name])[0] for name in grid])
 
 
 def concordance(
@@ -78,7 +81,7 @@ def concordance(
     counts = np.ones((1, len(x))) if copies is None else copies
     total, defined = np.zeros(len(counts)), np.zeros(len(counts))
     for i, j, weight in parts:
-        agree = _order(x[i], x[j]) * _order(y[i], y[j])
+        agree = order(x[i], x[j]) * order(y[i], y[j])
         usable = weight * ~(np.isnan(x[i]) | np.isnan(x[j]) | np.isnan(y[i]) | np.isnan(y[j]))
         sums = np.zeros((2, len(x), len(x)))
         sums[:, i, j] = usable * agree, usable
@@ -88,7 +91,7 @@ def concordance(
     return total / np.where(defined > 0, defined, np.nan)
 
 
-def _order(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def order(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     # Risks are differences of fractions, so equal ones can differ in their last digit.
     return ((a > b).astype(int) - (a < b)) * ~np.isclose(a, b, rtol=1e-12, atol=0)
 

@@ -37,12 +37,13 @@ def weight_correlation(model: Source) -> float:
     return sum(defined) / len(defined)
 
 
-def layer_correlation(weight: Tensor) -> float:
+def layer_correlation(weight: Tensor, groups: int = 1) -> float:
     """One layer's weight correlation, or NaN if it has no two rows to compare."""
     blocks = as_blocks(weight, "weight")
-    groups = blocks.transpose(0, 1) if blocks.shape[2] > 1 else blocks.flatten(1)[None]
+    sharing = blocks.unflatten(0, (groups, -1))  # Only filters of one group share their inputs.
+    sets = sharing.transpose(1, 2).flatten(0, 1) if blocks.shape[2] > 1 else sharing.flatten(2)
     total, count = 0.0, 0
-    for rows in groups:
+    for rows in sets:
         norms = rows.norm(dim=1, keepdim=True)
         unit = (rows / norms)[norms[:, 0] > 0]
         total += sum(float((part @ unit.T).abs_().sum()) for part in unit.split(1024)) - len(unit)
@@ -66,10 +67,15 @@ def log_spectral_norm(model: Source) -> float:
     """
     total = 0.0
     for weight in layers_of(model).values():
-        matrix = weight.flatten(1)
-        gram = matrix @ matrix.T if len(matrix) <= matrix.shape[1] else matrix.T @ matrix
-        total += float(torch.linalg.eigvalsh(gram)[-1].log()) / 2
+        total += layer_log_norm(weight)
     return total
+
+
+def layer_log_norm(weight: Tensor, groups: int = 1) -> float:
+    """The logarithm of one layer's spectral norm, which is the largest of its groups'."""
+    parts = as_blocks(weight, "weight").flatten(1).chunk(groups)
+    grams = (each @ each.T if len(each) <= each.shape[1] else each.T @ each for each in parts)
+    return float(torch.stack([torch.linalg.eigvalsh(gram)[-1] for gram in grams]).max().log()) / 2
 
 
 def log_path_norm(model: Source) -> float:
@@ -87,12 +93,16 @@ def log_path_norm(model: Source) -> float:
         5.0
     """
     layout = find_layout(model)
-    pairs = layout.pairs
     if not is_chain(layout):
         raise ValueError(
             "The path norm needs a model whose layers form one chain, such as an MLP. "
             "log_spectral_norm takes any model."
         )
+    return chain_path_norm(layout)
+
+
+def chain_path_norm(layout: Layout) -> float:
+    pairs = layout.pairs
     reach, total = torch.ones(pairs[0].w_prev.shape[1], dtype=torch.float64), 0.0
     later = [(pair.next_layer, pair.w_next) for pair in pairs]
     for name, weight in [(pairs[0].layer, pairs[0].w_prev), *later]:
@@ -119,7 +129,10 @@ def distance_from_init(model: Source, initial: Source) -> float:
         >>> measures.distance_from_init({"weight": torch.ones(2, 2)}, {"weight": torch.zeros(2, 2)})
         2.0
     """
-    after, before = layers_of(model), layers_of(initial)
+    return distance(layers_of(model), layers_of(initial))
+
+
+def distance(after: dict[str, Tensor], before: dict[str, Tensor]) -> float:
     for name in sorted({*after, *before}):
         if name not in after or name not in before or after[name].shape != before[name].shape:
             raise ValueError(

@@ -59,22 +59,24 @@ def unit_axis(module: nn.Module) -> int:
     return -1
 
 
-def trace(model: nn.Module, example: Tensor) -> Layout:
+def trace(model: nn.Module, example: Tensor, grouped: bool = False) -> Layout:
     """Run ``model`` on the batch ``example``, and leave it as it was found."""
     with torch.inference_mode(False), torch.enable_grad(), evaluating(model):
         with seeded(0, example.device):  # Some models draw random numbers even in evaluation.
             calls = _record(model, example.clone())
-        weights, left_out, transposed = _weights(model, calls)
+        weights, left_out, transposed = _weights(model, calls, grouped)
+        counts = {call.site.reads: getattr(call.site.module, "groups", 1) for call in calls}
+        groups = {name: count for name, count in counts.items() if count > 1 and name in weights}
         pairs = {}
         for call in calls:
             for source in sorted(call.sources, key=calls.index):
                 names = (source.site.writes, call.site.reads)
                 usable = names[0] != names[1] and all(name in weights for name in names)
-                pair = chain(weights, *names) if usable and names not in pairs else None
+                pair = chain(weights, *names, groups) if usable and names not in pairs else None
                 if pair and _same_units(source, call, len(pair.w_prev)):
                     pairs[names] = pair
     skips = any(call.after_sum for call in calls)
-    return Layout(weights, list(pairs.values()), left_out, True, transposed, skips)
+    return Layout(weights, list(pairs.values()), left_out, True, transposed, skips, groups)
 
 
 def guess_inputs(model: nn.Module) -> Iterator[Tensor]:
@@ -187,7 +189,7 @@ def _same_units(source: _Call, call: _Call, units: int) -> bool:
 
 
 def _weights(
-    model: nn.Module, calls: list[_Call]
+    model: nn.Module, calls: list[_Call], grouped: bool
 ) -> tuple[dict[str, Tensor], dict[str, str], list[str]]:
     weights: dict[str, Any] = {}
     left_out, transposed = {}, []
@@ -198,7 +200,7 @@ def _weights(
             weights[writes] = module.out_proj.weight
         elif isinstance(module, nn.Embedding):
             left_out[reads] = EMBEDDING
-        elif getattr(module, "groups", 1) > 1:
+        elif getattr(module, "groups", 1) > 1 and (not grouped or _stores_in_out(module)):
             left_out[reads] = GROUPED
         elif _stores_in_out(module):
             weights[reads] = module.weight.transpose(0, 1)  # type: ignore[operator]

@@ -33,7 +33,7 @@ _RANKS = (
 )
 
 
-def infer(state: Mapping[str, Tensor], *, ordered: bool) -> Layout:
+def infer(state: Mapping[str, Tensor], *, ordered: bool, grouped: bool = False) -> Layout:
     """``ordered`` says that the keys are in the order in which the model declared its layers."""
     weights, left_out = _matrices(_resolve_norms(state))
     # safetensors sorts its keys as text, which puts layer 10 before layer 2 and fc before layer1.
@@ -41,18 +41,21 @@ def infer(state: Mapping[str, Tensor], *, ordered: bool) -> Layout:
         weights = {name: weights[name] for name in sorted(weights, key=_position)}
     transposed = _stored_transposed(weights, state)
     weights |= {name: weights[name].transpose(0, 1) for name in transposed}
-    grouped = _grouped(weights)
+    groups = _grouped(weights)
+    unused = [name for name in groups if not grouped or name in transposed]
     pairs = [
         pair
         for (_, writers), (readers, _) in pairwise(_steps(weights))
         for layer in writers
         for next_layer in readers
-        if not {layer, next_layer} & set(grouped)
-        and (pair := chain(weights, layer, next_layer))
-        and _plausible(pair, weights[next_layer])
+        if not {layer, next_layer} & set(unused)
+        and (pair := chain(weights, layer, next_layer, groups))
+        and (next_layer in groups or _plausible(pair, weights[next_layer]))
     ]
-    kept = {name: weight for name, weight in weights.items() if name not in grouped}
-    return Layout(kept, pairs, left_out | dict.fromkeys(grouped, GROUPED), False, transposed)
+    kept = {name: weight for name, weight in weights.items() if name not in unused}
+    left_out |= dict.fromkeys(unused, GROUPED)
+    groups = {name: count for name, count in groups.items() if name in kept}
+    return Layout(kept, pairs, left_out, False, transposed, groups=groups)
 
 
 def _resolve_norms(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -132,9 +135,9 @@ def _stored_transposed(weights: dict[str, Tensor], state: Mapping[str, Tensor]) 
     return flipped + [name for name in square if _last(name) in kinds or (dense and all(dense))]
 
 
-def _grouped(weights: dict[str, Tensor]) -> list[str]:
+def _grouped(weights: dict[str, Tensor]) -> dict[str, int]:
     """Convolutions that read a fraction of the channels before them, and no earlier layer's."""
-    found = []
+    found = {}
     widths: list[int] = []
     for name, weight in weights.items():
         outputs, inputs = weight.shape[:2]
@@ -142,7 +145,7 @@ def _grouped(weights: dict[str, Tensor]) -> list[str]:
             groups, rest = divmod(widths[-1], inputs)
             split = groups > 1 and not rest and outputs % groups == 0
             if inputs == 1 or (split and inputs not in widths and weight[0, 0].numel() > 1):
-                found.append(name)
+                found[name] = groups if split else outputs
         widths.append(outputs)
     return found
 

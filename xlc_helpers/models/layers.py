@@ -28,10 +28,13 @@ def layer_pairs(source: Source, example: Tensor | None = None) -> list[Pair]:
     return layout.pairs
 
 
-def find_layout(source: Source | Opened, example: Tensor | None = None) -> Layout:
+def find_layout(
+    source: Source | Opened, example: Tensor | None = None, *, grouped: bool = False
+) -> Layout:
     """Follow a module's data flow, on the batch ``example`` or on a guessed one.
 
     Weights with no module, and a module that takes no guess, are paired by names and shapes.
+    Grouped convolutions take part only if ``grouped``, since a caller must then heed ``groups``.
     """
     if not isinstance(source, nn.Module | Opened):
         source = open_model(source)
@@ -39,16 +42,16 @@ def find_layout(source: Source | Opened, example: Tensor | None = None) -> Layou
     if example is not None and not (module is not None and isinstance(example, Tensor)):
         raise TypeError("example is a tensor to run through a module, so it needs both.")
     if module is None:
-        return infer(source.state, ordered=source.ordered)  # type: ignore[arg-type]
+        return infer(source.state, ordered=source.ordered, grouped=grouped)  # type: ignore[arg-type]
     if problem := adapter_problem(dict(module.named_parameters()), type(module).__name__):
         warnings.warn(problem, stacklevel=3)
-    return _of_module(module, example)
+    return _of_module(module, example, grouped)
 
 
-def _of_module(model: nn.Module, example: Tensor | None) -> Layout:
+def _of_module(model: nn.Module, example: Tensor | None, grouped: bool) -> Layout:
     model = getattr(model, "_orig_mod", model)
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return _of_module(model.module, example)
+        return _of_module(model.module, example, grouped)
     if (net := as_plain_mlp(model)) is not None:
         # Training asks after every epoch, so skip the forward pass.
         weights = {f"layers.{k}": weight.detach() for k, weight in enumerate(net.weights)}
@@ -56,7 +59,7 @@ def _of_module(model: nn.Module, example: Tensor | None) -> Layout:
         return Layout(weights, pairs, {}, traced=True)
     for batch in flow.guess_inputs(model) if example is None else [example]:
         try:
-            layout = flow.trace(model, batch)
+            layout = flow.trace(model, batch, grouped)
         except Exception as error:  # A model may reject an input in any way it likes.
             if example is not None:
                 raise ValueError(
@@ -67,4 +70,6 @@ def _of_module(model: nn.Module, example: Tensor | None) -> Layout:
                 return layout
             break
     state = model.state_dict()
-    return infer(tidy_state_dict(state, "The model") if state else {}, ordered=True)
+    return infer(
+        tidy_state_dict(state, "The model") if state else {}, ordered=True, grouped=grouped
+    )

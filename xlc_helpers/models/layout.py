@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 EMBEDDING = "an embedding table, not a linear map of the layer before"
@@ -25,7 +26,8 @@ class Layout:
 
     ``traced`` is true if the pairs come from the architecture, and false if from names and shapes.
     ``transposed`` names the layers that were stored as (in, out). ``skips`` is true if the data
-    flow was seen to add two paths together.
+    flow was seen to add two paths together. ``groups`` counts the groups of each grouped
+    convolution among the ``weights``, which keep the shape (out, in / groups, ...).
     """
 
     weights: dict[str, Tensor]
@@ -34,6 +36,7 @@ class Layout:
     traced: bool
     transposed: list[str] = field(default_factory=list)
     skips: bool = False
+    groups: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         paired = {name for pair in self.pairs for name in (pair.layer, pair.next_layer)}
@@ -51,16 +54,33 @@ class Layout:
             )
 
 
-def chain(weights: dict[str, Tensor], layer: str, next_layer: str) -> Pair | None:
+def chain(
+    weights: dict[str, Tensor], layer: str, next_layer: str, groups: dict[str, int] | None = None
+) -> Pair | None:
     """The pair, if the shapes allow ``next_layer`` to read the units of ``layer``.
 
     A linear layer that reads a flattened feature map is a convolution as large as that map, so
     its weight is viewed as (out, channels, positions).
+
+    A grouped convolution is the ordinary one that has zeros between its groups. But where a unit
+    has a single filter, as in a depthwise layer, that would leave no two units anything to
+    compare. There the filters are compared as they are, position by position.
     """
     w_prev, w_next = weights[layer], weights[next_layer]
+    before, after = ((groups or {}).get(name, 1) for name in (layer, next_layer))
+    if before > 1 and w_prev.shape[1] > 1:
+        w_prev = _with_zeros(w_prev, before)
+    if after > 1:
+        single = len(w_next) == after
+        w_next = w_next.flatten(0, 1)[None] if single else _with_zeros(w_next, after)
     units, inputs = w_prev.shape[0], w_next.shape[1]
     if inputs != units:
         if w_prev.ndim == 2 or w_next.ndim > 2 or inputs % units:
             return None
         w_next = w_next.reshape(len(w_next), units, -1)
     return Pair(layer, next_layer, w_prev, w_next) if units > 1 else None
+
+
+def _with_zeros(weight: Tensor, groups: int) -> Tensor:
+    dense = torch.block_diag(*weight.flatten(1).chunk(groups))
+    return dense.view(len(weight), -1, *weight.shape[2:])

@@ -1,5 +1,6 @@
 """A run's settings, identity and record. It holds no science, and importing it needs no torch."""
 
+from xlc_helpers.records.own import write
 from xlc_helpers.records.provenance import hardware, versions
 from xlc_helpers.records.publishing import publish
 from xlc_helpers.records.reading import RUN_LOG, Record, load, load_table, read_record

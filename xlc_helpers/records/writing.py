@@ -52,7 +52,11 @@ def keeps_warnings(run: Callable[P, R]) -> Callable[P, R]:
 
 def identity(settings: Settings, inputs: Mapping[str, str]) -> str:
     """The hash of a run's kind, its inputs' fingerprints and its non-default settings."""
-    content = {"kind": settings.kind, "inputs": dict(inputs), "settings": settings.hashed()}
+    return digest(settings.kind, settings.hashed(), inputs)
+
+
+def digest(kind: str, settings: Mapping[str, Any], inputs: Mapping[str, str]) -> str:
+    content = {"kind": kind, "inputs": dict(inputs), "settings": settings}
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -93,7 +97,7 @@ class OpenRun:
             "id": self.id,
             "settings": settings,
             "inputs": self.inputs,
-            "results": _plain(dict(results)),
+            "results": plain(dict(results)),
             **({"warnings": self.warnings} if self.warnings else {}),
             "versions": provenance.versions(),
             "hardware": provenance.hardware(self.settings.device),
@@ -103,7 +107,7 @@ class OpenRun:
                 "cpu_seconds": round(time.process_time() - self._cpu_started, 2),
             },
             "tables": {
-                name: _plain(table.to_dict("list"), digits=7)
+                name: plain(table.to_dict("list"), digits=7)
                 for name, table in (tables or {}).items()
             },
         }
@@ -133,7 +137,7 @@ def open_run(settings: Settings, inputs: Mapping[str, str] | None = None) -> Ite
         run.folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ValueError(f"Cannot write runs under out={settings.out!r}: {error}.") from error
-    with _locked(run.folder), threads(settings.threads), collecting(run.keep_warning):
+    with locked(run.folder), threads(settings.threads), collecting(run.keep_warning):
         for leftover in run.folder.glob(f".*{PARTIAL}"):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         run.restart_clock()
@@ -152,7 +156,7 @@ def open_run(settings: Settings, inputs: Mapping[str, str] | None = None) -> Ite
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0)
@@ -174,14 +178,14 @@ def dumps(value: Any, indent: str = "") -> str:
     return f"{{\n{lines}\n{indent}}}" + ("" if indent else "\n")
 
 
-def _plain(value: Any, digits: int = 17) -> Any:
+def plain(value: Any, digits: int = 17) -> Any:
     """Strict JSON values: NaN and the infinities become null."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item, digits) for key, item in value.items()}
+        return {str(key): plain(item, digits) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, digits) for item in value]
+        return [plain(item, digits) for item in value]
     if isinstance(value, float):
         return float(f"{value:.{digits}g}") if math.isfinite(value) else None
     return None if value is pd.NA else value
