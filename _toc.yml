@@ -52,6 +52,7 @@ parts:
       - file: book/manual/models
       - file: book/manual/sweeps
       - file: book/manual/audit
+      - file: book/manual/howto_report
       - file: book/manual/features
       - file: book/manual/measures
       - file: book/manual/howto_rank

@@ -1,6 +1,9 @@
 import re
 import subprocess
 import sys
+import tomllib
+
+import yaml
 
 from xlc_helpers import runs
 from xlc_helpers._files import packaged_book
@@ -17,6 +20,13 @@ def test_help_imports_no_torch():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and "torch" not in imported
     assert all(name in done.stdout for name in ("init", "book", "sweep", "audit"))
+
+
+def test_the_version_is_that_of_the_project_and_of_its_citation():
+    version = tomllib.loads((packaged_book() / "pyproject.toml").read_text())["project"]["version"]
+    done = xlc("--version")
+    assert (done.returncode, done.stdout) == (0, f"xlc {version}\n")
+    assert yaml.safe_load((packaged_book() / "CITATION.cff").read_text())["version"] == version
 
 
 def test_errors_are_a_message_and_a_status(tmp_path):

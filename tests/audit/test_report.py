@@ -94,9 +94,11 @@ def test_the_command_replaces_a_report_and_nothing_else(trained, tmp_path):
 
     result = call("--data", "digits", "--limit", "12", "--norm", "linf", "--eps", "64/255")
     assert "On 12 test images, attacks of L∞ radius 64/255" in result.output
-    assert (out / "risks.csv").exists()
+    assert all((out / name).exists() for name in ("risks.csv", "risks.tex", "robustness.pdf"))
     assert call().exit_code == 0
-    assert not (out / "risks.csv").exists() and (out / "mine.csv").read_text() == "mine"
+    assert not [*out.glob("r[io]*")] and (out / "mine.csv").read_text() == "mine"
+    (out / "risks.tex").write_text("mine")
+    assert "risks.tex exists and is not part" in str(call().exception)
 
 
 def test_a_recorded_audit_reruns_only_for_other_weights(trained, tmp_path):
@@ -117,6 +119,7 @@ def test_a_recorded_audit_reruns_only_for_other_weights(trained, tmp_path):
 )
 def test_a_failed_write_leaves_the_old_report_whole(report, tmp_path, monkeypatch, step, count):
     monkeypatch.setattr("xlc_helpers.audit.page.render", lambda tables, *_, **__: str(list(tables)))
+    monkeypatch.setattr("xlc_helpers.audit.page.figure", lambda _, table, __: str(table).encode())
     report.save(tmp_path)
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     tables = {

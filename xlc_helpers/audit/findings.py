@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from xlc_helpers.audit.notes import MASKING
+from xlc_helpers.plots.audit import in_levels
 
 LIMITS = (
     "These measures describe a network; they do not predict or certify how it will do. The book "
@@ -28,9 +29,19 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> dict[str, list[str]]:
     return found
 
 
-def radius(eps: float, norm: str) -> str:
-    levels = round(255 * eps, 6)
-    return f"{levels:g}/255" if norm == "linf" and eps and (2 * levels) % 1 == 0 else f"{eps:.4g}"
+def radius(eps: float) -> str:
+    """As it was given: 0.3 stays a decimal, and 8/255 a fraction."""
+    return f"{255 * eps:.4g}/255" if in_levels(eps) else f"{eps:.6g}"
+
+
+def side_by_side(robustness: pd.DataFrame) -> list[str]:
+    """A line for each model, with its accuracy at every radius."""
+    return [
+        f"{model}: "
+        + ", ".join(f"{row.accuracy:.1f}% at {radius(row.eps)}" for row in rows.itertuples())  # type: ignore[arg-type]
+        + f" ({NORM_NAMES[rows['norm'].iloc[0]]}, {rows['n'].iloc[0]:,} images)"
+        for model, rows in robustness.groupby("model", sort=False)
+    ]
 
 
 def _weights(model: Mapping[Any, Any]) -> str:
@@ -78,7 +89,7 @@ def _robustness(curve: pd.DataFrame, notes: pd.DataFrame) -> str:
     row = halved[0] if halved else attacked[-1]
     text = (
         f"On {row['n']:,} test images, attacks of {NORM_NAMES[row['norm']]} radius "
-        f"{radius(row['eps'], row['norm'])} take the accuracy from {clean['accuracy']:.1f}% to "
+        f"{radius(row['eps'])} take the accuracy from {clean['accuracy']:.1f}% to "
         f"{row['accuracy']:.1f}% ({row['low']:.1f} to {row['high']:.1f})"
     )
     if (notes["kind"] == MASKING).any():

@@ -57,7 +57,7 @@ def on_data(subject: Subject, data: Data, tables: dict[str, pd.DataFrame]) -> li
         )
         found.append((WARNING, text))
     if (n := tables["robustness"]["n"].iloc[0]) < _FEW:
-        text = f"Only {n} examples were attacked. More minutes, or a GPU, narrow the intervals."
+        text = f"Only {n} examples were attacked. More minutes or a higher limit would add others."
         found.append((NOTE, text if n < len(subject.samples.test) else text.partition(" More")[0]))
     return found
 

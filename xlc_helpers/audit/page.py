@@ -12,10 +12,10 @@ from urllib.parse import quote
 import jinja2
 import matplotlib as mpl
 import pandas as pd
-from matplotlib.figure import Figure
 
 from xlc_helpers._files import enclosing_book, packaged_book
 from xlc_helpers._statistics import LEVEL
+from xlc_helpers.audit.advice import unusual
 from xlc_helpers.audit.findings import LIMITS, NORM_NAMES, findings, radius
 from xlc_helpers.plots import audit as plots
 
@@ -62,6 +62,7 @@ def render(
         whole=whole,
         link=link,
         findings=findings(tables),
+        unusual=unusual(tables),
         limits=LIMITS,
         level=LEVEL,
         options=options,
@@ -69,7 +70,7 @@ def render(
         norm=NORM_NAMES[options["norm"]],
         several=len(tables["models"]) > 1,
         rows={name: _numbered(table) for name, table in tables.items()},
-        picture=lambda name: _picture(getattr(plots, name), tables[name]),
+        picture=lambda name: _picture(name, tables[name]),
     )
 
 
@@ -78,13 +79,18 @@ def _numbered(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return table.assign(place=table.groupby("model").cumcount() + 1).to_dict("records")
 
 
-def _picture(draw: Callable[[pd.DataFrame], Figure], table: pd.DataFrame) -> str:
-    png = io.BytesIO()
-    # The book's style must not leak into the reader's own figures.
-    with mpl.rc_context(), warnings.catch_warnings():
+def _picture(name: str, table: pd.DataFrame) -> str:
+    return "data:image/png;base64," + base64.b64encode(figure(name, table, "png")).decode()
+
+
+def figure(name: str, table: pd.DataFrame, kind: str) -> bytes:
+    """The figure of the table ``name``, as a ``"png"`` or ``"pdf"`` file."""
+    file = io.BytesIO()
+    # The book's style must not leak into the reader's own figures. Publishers refuse Type 3 fonts.
+    with mpl.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        draw(table).savefig(png, format="png", dpi=150)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+        getattr(plots, name)(table).savefig(file, format=kind, dpi=150)
+    return file.getvalue()
 
 
 def _number(value: Any, spec: str = ".3g") -> str:

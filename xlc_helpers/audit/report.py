@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from typing import Any
 import pandas as pd
 
 from xlc_helpers._files import read_json, write_together
-from xlc_helpers.audit import page
-from xlc_helpers.audit.findings import LIMITS, findings
+from xlc_helpers.audit import latex, page
+from xlc_helpers.audit.advice import Advice, unusual
+from xlc_helpers.audit.findings import LIMITS, findings, side_by_side
+from xlc_helpers.audit.notes import NOTE
 
 FORMAT, KIND = 1, "xlc audit"
 PAGE_FILE, JSON_FILE = "index.html", "report.json"
@@ -21,6 +24,9 @@ TABLES = (
     *("models", "pairs", "layers", "left_out", "notes"),
     *("risks", "robustness", "jacobian", "features"),
 )
+FIGURES = ("pairs", "layers", "robustness", "features")
+_FOR_PAPERS = (*(f"{name}.tex" for name in TABLES), *(f"{name}.pdf" for name in FIGURES))
+_FILES = (PAGE_FILE, JSON_FILE, *(f"{name}.csv" for name in TABLES), *_FOR_PAPERS)
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -38,23 +44,39 @@ class Report:
 
     @property
     def findings(self) -> dict[str, list[str]]:
-        """For each model, the sentences that open the report."""
+        """For each model, the sentences that sum it up."""
         return findings(self.tables)
 
-    def save(self, out: str | os.PathLike[str], *, book: str | None = None) -> Path:
-        """Write ``index.html``, ``report.json`` and a CSV file for each table; return the page.
+    @property
+    def unusual(self) -> dict[str, list[Advice]]:
+        """For each model, what is unusual, as pairs of what was ``seen`` and its ``remedy``."""
+        return unusual(self.tables)
 
-        An earlier report in ``out`` is replaced, and no other file is. ``book`` is the address or
-        folder of the built book, to which the sections link; the default is the local copy.
+    def save(self, out: str | os.PathLike[str], *, book: str | None = None) -> Path:
+        """Write ``index.html`` and ``report.json``, and return the page.
+
+        Each table is also written as CSV and as LaTeX, and each figure as a PDF. An earlier report
+        in ``out`` is replaced, whole or not at all, and no other file is. ``book`` is the address
+        or folder of the built book, to which the sections link; the default is the local copy.
 
         Args:
             out: The folder to write.
             book: A web address or a folder.
         """
         folder, links = destination(out, book)
+        several = len(self.tables["models"]) > 1
+        texts = {f"{name}.csv": _csv(table) for name, table in self.tables.items()}
+        texts |= {f"{k}.tex": latex.tabular(table, several) for k, table in self.tables.items()}
+        files = {name: text.encode(errors="replace") for name, text in texts.items()}
+        for name in filter(self.tables.__contains__, FIGURES):
+            files[f"{name}.pdf"] = page.figure(name, self.tables[name], "pdf")
+        html = page.render(self.tables, self.options, self.about, links, whole=True)
+        files[PAGE_FILE] = html.encode(errors="replace")
         content = {
             "format": FORMAT,
             "kind": KIND,
+            "files": list(files),
+            "unusual": {k: [each._asdict() for each in v] for k, v in self.unusual.items()},
             "findings": self.findings,
             "limits": LIMITS,
             "options": self.options,
@@ -62,20 +84,23 @@ class Report:
             "tables": {name: _rows(table) for name, table in self.tables.items()},
         }
         # The JSON goes first, since it is what marks the folder's files as a report's.
-        files = {JSON_FILE: json.dumps(content, indent=1, allow_nan=False) + "\n"}
-        files |= {f"{name}.csv": _csv(table) for name, table in self.tables.items()}
-        files[PAGE_FILE] = page.render(self.tables, self.options, self.about, links, whole=True)
-        stale = dict.fromkeys(f"{name}.csv" for name in TABLES if name not in self.tables)
-        encoded = {name: text.encode(errors="replace") for name, text in files.items()}
-        write_together(folder, {JSON_FILE: None} | stale | encoded)
+        files = {JSON_FILE: f"{json.dumps(content, indent=1, allow_nan=False)}\n".encode()} | files
+        stale = dict.fromkeys(name for name in _FILES if name not in files)
+        write_together(folder, {JSON_FILE: None} | stale | files)
         return folder / PAGE_FILE
 
     def __str__(self) -> str:
-        notes, lines = self.tables["notes"], []
+        notes, advice, lines = self.tables["notes"], self.unusual, []
         for model, sentences in self.findings.items():
             own = notes[notes["model"] == model]
-            remarks = [f"{k.capitalize()}: {t}" for k, t in zip(own.kind, own.text, strict=True)]
-            lines += [model, *(f"  {line}" for line in sentences + remarks)]
+            noted = list(zip(own.kind, own.text, strict=True))
+            first = [f"{kind.capitalize()}: {text}" for kind, text in noted if kind != NOTE]
+            first += [f"Unusual: {seen} {remedy}" for seen, remedy in advice[model]]
+            last = [f"Note: {text}" for kind, text in noted if kind == NOTE]
+            lines += [model, *(f"  {line}" for line in first + sentences + last)]
+        if len(advice) > 1 and "robustness" in self.tables:
+            rows = side_by_side(self.tables["robustness"])
+            lines += ["Accuracy by the radius of the attack", *(f"  {row}" for row in rows)]
         return "\n".join([*lines, LIMITS])
 
     def _repr_html_(self) -> str:
@@ -89,16 +114,15 @@ def destination(out: str | os.PathLike[str], book: str | None) -> tuple[Path, pa
     existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise ValueError(f"Cannot write a report to {folder}: {existing} is not a writable folder.")
-    names = (PAGE_FILE, JSON_FILE, *(f"{name}.csv" for name in TABLES))
-    if taken := [name for name in names if (folder / name).exists()]:
-        try:
-            ours = read_json(folder / JSON_FILE)["kind"] == KIND
-        except (OSError, ValueError, KeyError, TypeError):
-            ours = False
-        if not ours:
-            raise ValueError(
-                f"{folder / taken[0]} exists and is not part of an audit. Choose another folder."
-            )
+    ours = set()
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if (earlier := read_json(folder / JSON_FILE))["kind"] == KIND:
+            # Beside a report that does not list it, a .tex or .pdf file is the reader's.
+            ours = {*_FILES} - {*_FOR_PAPERS} | {*earlier.get("files", ())}
+    if taken := [name for name in _FILES if name not in ours and (folder / name).exists()]:
+        raise ValueError(
+            f"{folder / taken[0]} exists and is not part of an audit. Choose another folder."
+        )
     return folder, page.chapters(book, folder)
 
 

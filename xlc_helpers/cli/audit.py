@@ -80,7 +80,7 @@ def audit(
         str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=_DATA)
     ] = "auto",
 ) -> None:
-    """Audit a model: write an HTML report, with its tables as JSON and CSV."""
+    """Audit a model: write an HTML report, with its tables and figures as files."""
     from xlc_helpers.audit import destination, run
 
     destination(out, book)  # It can fail, so try it before the work.

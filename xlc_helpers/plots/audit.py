@@ -1,5 +1,6 @@
 """The figures of an audit. Each takes the report's table of the same name."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,9 +48,17 @@ def features(table: pd.DataFrame) -> Figure:
     return _profiles(table, columns | {"dependence": "dependence"}, "tap")
 
 
+def in_levels(eps: float) -> bool:
+    """Whether a radius is a short number of 255ths, and not itself a short decimal."""
+    levels = float(f"{255 * eps:.4g}")
+    return float(f"{eps:.5g}") != eps and math.isclose(levels, 255 * eps, rel_tol=1e-6)
+
+
 def robustness(table: pd.DataFrame) -> Figure:
     figure, axes = style.subplots(height=3.2)
-    scale, unit = (255, "255ths of the pixel range") if "linf" in set(table["norm"]) else (1, "")
+    norm = r"$L_\infty$" if "linf" in set(table["norm"]) else "$L_2$"
+    levels = any(map(in_levels, table["eps"]))
+    scale, unit = (255, "255ths of the pixel range") if levels else (1, "pixels in [0, 1]")
     for rows, _, look in _by_model(table):
         x = scale * rows["eps"]
         axes.plot(x, rows["accuracy"], clip_on=False, **look)
@@ -57,7 +66,7 @@ def robustness(table: pd.DataFrame) -> Figure:
             x, rows["low"], rows["high"], color=look["color"], alpha=style.BAND, linewidth=0
         )
     axes.set(ylim=(0, 100), ylabel="robust accuracy (%)")
-    axes.set_xlabel(rf"attack radius $\epsilon$ ({unit or '$L_2$, pixels in [0, 1]'})")
+    axes.set_xlabel(rf"attack radius $\epsilon$ ({norm}, {unit})")
     _legend(figure, table)
     return figure
 
