@@ -180,6 +180,32 @@ def test_edge_cases():
     assert not certificate.prove(read_chain(net, None), x, y, 0).proved().any()  # A tie is no win.
 
 
+def test_a_feature_with_a_huge_mean_costs_no_weight_its_digits():
+    net = nn.Sequential(nn.BatchNorm1d(2), network((2, 8, 2))).double().eval()
+    net[0].running_mean[0], net[0].running_var[0] = 1.7e12, 1e18  # Milliseconds since 1970.
+    x = torch.tensor([[1.7e12, 0.9]], dtype=torch.float64)
+    torch.testing.assert_close(read_chain(net, (2,)).clean(x)[-1], net(x), atol=1e-10, rtol=0)
+
+
+@pytest.mark.parametrize("scale", [1e6, 1e8])
+def test_large_weights_that_cancel_give_no_false_proof(scale):
+    net = network((2, 2, 1))
+    given = ([[scale, 1], [scale, 0]], [4 * scale] * 2, [[1, -1]], [0.5])
+    for weight, values in zip(net.parameters(), given, strict=True):
+        weight.data = torch.tensor(values, dtype=torch.float64)
+    # Both units are active throughout, so the logit is 0.5 plus the second input.
+    assert pushed(net, torch.zeros(1, 2).double(), torch.tensor([1]), 1.0, 2).min() <= -0.5
+
+
+def test_a_global_hook_and_a_mixed_batch_are_refused():
+    mixes = [nn.Unflatten(0, (1, -1)), nn.AvgPool2d((3, 1), 1, (1, 0)), nn.Flatten(-3, -2)]
+    with pytest.raises(TypeError, match="reshapes the batch"):
+        read_chain(nn.Sequential(*mixes, nn.Linear(3, 2)), (3,))
+    hook = nn.modules.module.register_module_forward_hook(lambda _, __, out: 10 * out)
+    with hook, pytest.raises(TypeError, match="has a hook"):
+        read_chain(nn.Linear(3, 2), None)
+
+
 class Doubled(nn.ReLU):
     def forward(self, z):
         return 2 * z

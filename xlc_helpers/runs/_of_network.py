@@ -33,9 +33,8 @@ class FollowUpSettings(train.TrainSettings):
     def trained(self, progress: bool) -> tuple[Record, Any]:
         """The training run and its network, which is trained if its weights are absent."""
         shared = self.model_dump(include=set(train.TrainSettings.model_fields))
-        return _trained(
-            train.TrainSettings(**shared | {"out": self.networks or self.out}), progress
-        )
+        shared["out"] = self.networks or self.out
+        return _trained(train.TrainSettings(**shared), progress)
 
 
 class OfNetworkSettings(Settings):

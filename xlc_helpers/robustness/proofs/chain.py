@@ -22,6 +22,8 @@ _AFFINE = (
     *(nn.Dropout, nn.Dropout1d, nn.Dropout2d),
 )
 _BATCH = 512
+# Unit vectors would lose a small weight to rounding beside a large bias.
+_PROBE = 2.0**100
 Step = Callable[[Tensor], Tensor]
 
 
@@ -78,7 +80,10 @@ def read_chain(model: nn.Module, shape: Sequence[int] | None) -> Chain:
 def _refuse_unknown(module: nn.Module, path: str = "") -> None:
     kind = type(module)
     containers = (MLP, nn.Sequential, nn.ModuleList)
-    hooked = module._forward_hooks or module._forward_pre_hooks
+    everywhere = (
+        nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
+    )
+    hooked = module._forward_hooks or module._forward_pre_hooks or everywhere
     changed = hooked or any(callable(value) for value in vars(module).values())
     if kind not in (*containers, *_AFFINE, *KNOWN):
         problem = f"is a {kind.__name__}, whose behaviour we could only assume"
@@ -86,8 +91,6 @@ def _refuse_unknown(module: nn.Module, path: str = "") -> None:
         problem = "has a hook, or a method of its own, which could change what it computes"
     elif kind in _NORMS and module.running_mean is None:
         problem = "keeps no running statistics, so one example's output depends on the others"
-    elif kind is nn.Flatten and module.start_dim == 0:
-        problem = "flattens the batch, which mixes the examples"
     else:
         for part, child in module.named_children():
             _refuse_unknown(child, f"{path}.{part}".lstrip("."))
@@ -133,7 +136,9 @@ def _require_size(what: str, size: int, limit: int) -> None:
 
 def _through(segment: list[Step], x: Tensor) -> Tensor:
     for step in segment:
-        x = step(x)
+        count, x = len(x), step(x)
+        if len(x) != count:
+            raise TypeError(f"{step} reshapes the batch, so a proof cannot keep examples apart.")
     return x
 
 
@@ -142,5 +147,5 @@ def _matrix(segment: list[Step], origin: Tensor, bias: Tensor) -> Tensor:
     size, columns = math.prod(origin.shape), []
     for rows in torch.arange(size, device=origin.device).split(_BATCH):
         basis = nn.functional.one_hot(rows, size).to(origin).view(-1, *origin.shape[1:])
-        columns.append(_through(segment, basis).flatten(1) - bias)
+        columns.append((_through(segment, _PROBE * basis).flatten(1) - bias) / _PROBE)
     return torch.cat(columns).T

@@ -11,7 +11,7 @@ from xlc_helpers.models import MLP
 from xlc_helpers.robustness.jacobian import ORDERS
 from xlc_helpers.robustness.proofs.ascent import Ascent
 from xlc_helpers.robustness.proofs.chain import Chain, read_chain
-from xlc_helpers.robustness.proofs.recursion import MARGIN, RATE, Multipliers
+from xlc_helpers.robustness.proofs.recursion import MARGIN, RATE, Multipliers, padded
 
 # The steepest slope of each activation whose networks can be certified.
 SLOPES: dict[type, float] = {nn.ReLU6: 1.0, nn.ReLU: 1.0, nn.Identity: 1.0, nn.Sigmoid: 0.25}
@@ -79,7 +79,7 @@ def by_recursion(chain: Chain, outputs: Tensor | None = None) -> Tensor:
     groups = 1 if outputs is None else len(outputs)
     units = [first.new_zeros(1, 1, weight.shape[1]) for weight in later]
     layers = [Multipliers.even(each, each.shape[-1]).repeated(groups) for each in units]
-    ascent, gram = Ascent([layer.raw for layer in layers], 0), (first @ first.T)[None]
+    ascent, gram = Ascent([layer.raw for layer in layers], 0), padded(first @ first.T)[None]
     best = first.new_full((groups,), math.inf)
     for done in range(_STEPS if layers else 1):
         shape, valid = gram, list[Tensor]()

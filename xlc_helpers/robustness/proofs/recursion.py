@@ -24,6 +24,11 @@ _POWER_STEPS, _POWER_VECTORS = 12, 4
 _TINY = 1e-30
 
 
+def padded(shape: Tensor) -> Tensor:
+    """A little more variance for each unit, to outweigh rounding where large terms cancel."""
+    return shape + torch.diag_embed(MARGIN / 100 * shape.diagonal(0, -2, -1))
+
+
 class Ellipsoid(NamedTuple):
     """``shape`` is S for each group; ``centre`` is m, and ``size`` is R, for each member."""
 
@@ -81,7 +86,7 @@ class Multipliers:
             factor, (share.sqrt() * root * bends).mT * spanned, upper=False
         )
         slack = weight * (spread.square() / (share * root.square())) @ weight.mT
-        after = passed @ spanned + gain.mT @ gain + slack
+        after = padded(passed @ spanned + gain.mT @ gain + slack)
         return Step(weight, share.sqrt() * root * bends, factor, gain, after, failed == 0)
 
     def retreat(self, valid: Tensor) -> None:

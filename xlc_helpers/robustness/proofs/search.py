@@ -8,7 +8,14 @@ from torch import Tensor
 
 from xlc_helpers.robustness.proofs.ascent import Ascent
 from xlc_helpers.robustness.proofs.chain import Chain
-from xlc_helpers.robustness.proofs.recursion import MARGIN, RATE, Ellipsoid, Multipliers, carry
+from xlc_helpers.robustness.proofs.recursion import (
+    MARGIN,
+    RATE,
+    Ellipsoid,
+    Multipliers,
+    carry,
+    padded,
+)
 
 _ROUND = 10  # Steps between two looks at which questions are settled.
 _FACET_RATE = 0.06
@@ -22,13 +29,13 @@ class Search:
     """
 
     def __init__(self, chain: Chain, x: Tensor, y: Tensor, eps: float) -> None:
-        self.chain, self.eps = chain, eps
+        self.chain, self.eps = chain, float(eps)
         *self.clean, logits = chain.clean(x.detach())
         self.y = y.to(logits.device)
         own = logits.gather(1, self.y[:, None])
         self.leads = own - logits - MARGIN * (own.abs() + logits.abs())
         self.bounds = torch.full_like(logits, -math.inf).scatter(1, self.y[:, None], math.inf)
-        self.gram = (chain.weights[0] @ chain.weights[0].T)[None]
+        self.gram = padded(chain.weights[0] @ chain.weights[0].T)[None]
         infinite = logits.new_tensor([-math.inf, math.inf])[:, None, None]
         self.ends = [infinite + z for z in self.clean]
         self.shared = [Multipliers.even(z, z.shape[1]) for z in self.clean]
@@ -109,7 +116,7 @@ class Search:
             free = origin + unit * grouped(weighed)
             ellipsoid = carry(ellipsoid, step, enclosure, free + (-free).relu().detach(), ends)
             valid.append(step.valid)
-            sound = sound & step.valid[:, None, None]
+            sound = sound & step.valid[:, None, None] & (ellipsoid.size >= 0)
         classes = self.leads.shape[1]
         towards = grouped(F.one_hot(self.y[example], classes) - F.one_hot(rival, classes)).to(
             centre
