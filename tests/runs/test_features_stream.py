@@ -10,7 +10,9 @@ QUICK |= {"stream_images": 300, "stream_positions": 16_500, "stream_subsets": 2,
 
 
 def test_a_streamed_run_resumes_by_layer_without_a_second_pass(digits, tmp_path, monkeypatch):
-    models.save(models.SmallCNN(1, 10, models.BLOCKS["small_cnn"]), tmp_path / "net.safetensors")
+    models.save(
+        models.SmallCNN(1, 10, models.FEATURES_BLOCKS["small_cnn"]), tmp_path / "net.safetensors"
+    )
     settings = FeatureSettings(**QUICK, weights=tmp_path / "net.safetensors", out=tmp_path / "a")
     whole = run(settings, progress=False)
     table = whole.table("streamed")
