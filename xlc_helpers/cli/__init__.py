@@ -1,5 +1,5 @@
 """The ``xlc`` command: ``init``, ``book``, ``sweep`` and ``audit``."""
 
-from xlc_helpers.cli.app import main
+from xlc_helpers.cli.commands import app, main
 
 __all__ = ["main"]

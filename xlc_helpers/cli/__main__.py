@@ -1,3 +1,3 @@
-from xlc_helpers.cli.app import main
+from xlc_helpers.cli.commands import main
 
 main()
