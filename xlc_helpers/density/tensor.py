@@ -56,7 +56,7 @@ def moments(u: Array, basis: Basis, terms: Terms) -> Array:
         return sums
 
     out = np.zeros(terms.n_terms**terms.dim)
-    for where, *parts in zip(places, *_spread(total, len(u)), strict=True):
+    for where, *parts in zip(places, *_spread(total, len(u), terms), strict=True):
         out[where] = sum(parts) / len(u)
     return out.reshape((terms.n_terms,) * terms.dim)
 
@@ -74,7 +74,7 @@ def series(u: Array, basis: Basis, terms: Terms, coefficients: Array) -> Array:
                 np.matmul(matrix, right[b], out=product[a])
             np.einsum("km,km->m", left, product, out=out[rows][where])
 
-    _spread(fill, len(u))
+    _spread(fill, len(u), terms)
     return out
 
 
@@ -126,10 +126,11 @@ def one_thread() -> AbstractContextManager:
     return _blas().limit(limits=1)
 
 
-def _spread(work: Callable[[slice], T], n: int) -> list[T]:
+def _spread(work: Callable[[slice], T], n: int, terms: Terms) -> list[T]:
     """Share the rows among as many threads as BLAS may use; its own gain nothing at this size."""
     allowed = min((library["num_threads"] for library in _blas().info()), default=1)
-    workers = max(1, min(allowed, n // _ROWS_PER_THREAD))
+    # A truncated series' products are so short that threads would only queue for the interpreter.
+    workers = max(1, min(allowed, n // _ROWS_PER_THREAD)) if len(terms.blocks) == 1 else 1
     with one_thread():
         if workers == 1:
             return [work(slice(0, n))]
