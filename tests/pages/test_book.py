@@ -53,7 +53,11 @@ def test_page_is_typeset_whole_and_self_contained(page, site, name):
 @pytest.mark.parametrize(
     ("name", "spoiler", "fault"),
     [
-        ("21_what_holds", "span.math {overflow: hidden !important}", "cut off at the side"),
+        (
+            "21_what_holds",
+            "span.math {overflow: hidden !important; display: inline-block; width: 1em}",
+            "cut off at the side",
+        ),
         ("09_determinant_recursion", "div.math {height: 1em}", "cut off above or below"),
         ("21_what_holds", ".scrolls::before {content: none !important}", "scrolls with no sign"),
         ("01_measuring_correlation", "img {min-width: 0 !important; width: 50%}", "small labels"),

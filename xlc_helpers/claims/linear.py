@@ -65,7 +65,8 @@ CLAIMS = (
         "The Jacobian of a linear network",
         "Lemma 5.3, Lemma A.11",
         Statement(
-            r"For a constant $C > 0$, $$\|J\| = C \prod_l |\hat\tau_l\hat\sigma_{l-1}\hat\sigma_l"
+            r"With $\hat\tau$ pooled over each layer, and for a constant $C > 0$, "
+            r"$$\|J\| = C \prod_l |\hat\tau_l\hat\sigma_{l-1}\hat\sigma_l"
             r" + \hat\mu_{l-1}\hat\mu_l|.$$",
             _broken(
                 lambda found: (

@@ -137,8 +137,9 @@ CLAIMS = (
         "Lemma A.4",
         Statement(
             r"Let $\xi(n)$ be the mean of $e^{n\,\mathrm{kl}}$ for $n$ coins. For $n \ge 3$, "
-            r"$$\begin{aligned}\xi(n) &< 2 + e^{1/12n}\sqrt{n\pi/2}, \\ "
+            r"$$\begin{aligned}\xi(n) &< 2 + e^{1/(12n)}\sqrt{n\pi/2}, \\ "
             r"\xi(n) &> 2 + e^{-1/6}c_n\sqrt{n/2\pi}.\end{aligned}$$ "
+            r"Here $c_n$ sums $1/\sqrt{k(n-k)}$ over $0 < k < n$. "
             r"Also $\xi(n) \le 2\sqrt n$ for every $n$ (Eq. 38).",
             _shown(
                 "cancel stirling moment",

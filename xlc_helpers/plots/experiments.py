@@ -28,22 +28,21 @@ def gap_against_tau(ours: pd.DataFrame, paper: pd.DataFrame | None = None) -> Fi
         ):
             look = {"color": colour, "marker": marker, "linestyle": "none", "markersize": 6}
             rows = ours[(ours.depth == depth) & (ours.activation == activation)]
-            axes.plot(rows.tau_mean, rows.gap, label=activation, **look)
+            axes.plot(1e4 * rows.tau_mean, rows.gap, label=activation, **look)
             if paper is not None:
                 rows = paper[(paper.depth == depth) & (paper.activation == activation)]
                 label = f"{activation}, paper"
                 axes.errorbar(
-                    rows.tau_mean,
+                    1e4 * rows.tau_mean,
                     rows.gap,
                     rows.gap_sd,
-                    rows.tau_sd,
+                    1e4 * rows.tau_sd,
                     mfc="white",
                     label=label,
                     **look,
                 )
         axes.axvline(0, color=style.GREY, linewidth=0.8)
-        axes.set(title=f"Depth {depth}", xlabel=r"Mean correlation $\bar\tau$")
-        axes.ticklabel_format(axis="x", scilimits=(-2, 2))
+        axes.set(title=f"Depth {depth}", xlabel=r"Correlation $\bar\tau \times 10^4$")
         axes.margins(0.12)
     panels[0, 0].set_ylabel("Generalization gap (points)")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
