@@ -11,7 +11,7 @@ from xlc_helpers.density.baselines import HistogramCopula, VineCopula
 from xlc_helpers.density.dcf import DCFCopula
 from xlc_helpers.density.tensor import MAX_ENTRIES
 
-_TERMS = (1, 2, 3, 4, 6, 8)
+_TERMS = (1, 2, 3, 4, 6, 8, 11, 16, 23)  # Those below the full series' own size are tried.
 _DEGREES = (2, 3, 4, 6, 8, 10, 13, 16)
 _FLOORS = (0.1, 0.003, 0.01, 0.03, 0.3, 0.6)
 _BINS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 24, 32)
