@@ -22,6 +22,7 @@ from xlc_helpers.runs.summaries import (
     train,
     unfamiliar,
 )
+from xlc_helpers.runs.summaries.features import tally
 
 ROOT = Path(__file__).parents[1]
 README, PICTURE, RESULTS = ROOT / "README.md", "book/_static/table1.png", ROOT / "book" / "results"
@@ -38,39 +39,46 @@ def bound() -> str:
         theory.max_common_tau([3072, *[256] * (depth - 1), 10], structure="unit")
         for depth in paper.depth
     ]
-    return f"""**Correlation between layers does raise the paper's bound on the error**, as it says,
-    though some of its statements need a repair. Its theorem correlates all weights, and its measure
+    return f"""**Correlation between layers does raise the paper's bound on the gap** (test less
+    training error), at fixed means and variances. Most of its theorems hold as printed. But it does
+    not follow that the gap itself rises, and its lemma on the robustness of linear networks holds
+    only in a weaker form. Its theorem correlates all weights, and its measure
     only those that meet at a unit. Worked out for the latter, the theory allows
     {(paper.tau_mean < limits).sum()} of the {len(paper)} correlations that it reports."""
 
 
 def replication(table1: train.Summary) -> str:
     off, top = table1.rows.gap_off.unstack(), table1.matches.top
-    return f"""**Its generalization gaps (test less training error) repeat to within
+    return f"""**Its gaps repeat to within
     {off.drop(columns="linear").abs().max().max():.1f} points** on all of CIFAR-10, with
     {table1.seeds} to its 10, except that our linear networks' are up to {-off.linear.min():.1f}
-    smaller. Its correlations repeat within a factor of two in {table1.close.magnitudes} of
-    {len(table1.rows)} rows if we drop their signs, and in {table1.close.signed} if we keep them.
-    Ours scatter about {table1.spread.magnitudes.median():.0f} times as widely between seeds. The
+    smaller. Without signs, a reading that we tried afterwards, its correlations repeat within a
+    factor of two in {table1.close.magnitudes} of {len(table1.rows)} rows, with a rank correlation
+    of {table1.order.magnitudes:z.2f}. With signs, that is {table1.close.signed} rows and
+    {table1.order.signed:z.2f}. In a typical row, ours scatter
+    {table1.spread.magnitudes.median():.0f} times as widely between seeds. The
     highest goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
     at {top.tau_mean} with them."""
 
 
 def cause() -> str:
     moved, study = published(symmetry, "symmetry", "symmetry_table1"), published(measures, "cause")
-    held, signed, unsigned = study.runs, study.effects.loc["signed"], study.effects.loc["unsigned"]
+    held, signed = study.runs, study.effects.loc["signed"]
     robust, by_depth = signed.slope["test_robust_risk"], measures.by_depth
+    most = pd.concat([study.effects, study.uncentred_effects]).groupby("outcome").slope.max()
     return f"""**Forcing that correlation away from zero does a little harm.** We held a centred
-    form of it in MLPs on {held.n_train.iloc[0]:,} images, with {held.seed.nunique()} seeds. Across
-    its reported range, the gap moved by {by_depth(signed.loc["gap"])} (points, with 95% intervals).
-    The paper's gaps differ by several points. The error under attack rose by {robust.min():.1f} to
-    {robust.max():.1f}. Without signs, the two rose by up to {unsigned.slope["gap"].max():.1f} and
-    {unsigned.slope["test_robust_risk"].max():.1f}. Of our two primary tests, at depth 4, only that
-    under attack found a rise. In unplanned tests the gap under attack *fell* on one of its two
-    readings, and went both ways on the other. Most of the rises,
-    and all in the gap, are clear only with a target of twice the paper's largest value. Any may
-    come from the forcing itself. Rewriting the weights of {len(moved.runs)} trained networks also
-    moved the correlation across that range, and changed {moved.moves.changed.sum()} predictions."""
+    form of it in ReLU MLPs on {held.n_train.iloc[0]:,} images, with {held.seed.nunique()} seeds,
+    though not at depth 8, where the paper's is largest. Across its reported range, the gap moved by
+    {by_depth(signed.loc["gap"])} (points, with 95% intervals). The paper's sigmoid and ReLU6 gaps
+    differ by {measures.CONTRAST.min():.0f} to {measures.CONTRAST.max():.0f}. The error under attack
+    rose by {robust.min():.1f} to {robust.max():.1f}. Of our two primary tests, at depth 4, only
+    that under attack found a rise. Other fits, without signs or centring, put the two rises at up
+    to {most.gap:.1f} and {most.test_robust_risk:.1f}. In unplanned tests, the error that an attack
+    adds rose at depth 4 but not at 2, and the gap under attack *fell* at both. Most of the rises,
+    and all in the gap, are clear only with our highest target, which is twice the paper's largest
+    value. Any may come from the forcing itself. Rewriting the weights of {len(moved.runs)} trained
+    networks also moved the correlation across that range, and changed {moved.moves.changed.sum()}
+    predictions."""
 
 
 def ranking() -> str:
@@ -85,11 +93,11 @@ def ranking() -> str:
     it goes with a {way[first.name]} gap. Correlation within a layer scores
     {score.weight_correlation:z.2f}, where more goes with a {way.weight_correlation} gap.
     Our two cross-layer measures score {score.alignment:z.2f} and
-    {score.balanced_rv:z.2f}. The paper's, for the last pair of layers, scores {score.tau:z.2f}. But
-    it had {table.chosen_on.tau:.2f} on the seed that chose that form, and in an unplanned split it
-    orders the architectures better than the winner ({grid.along("model", table.loc["tau"]):.2f} to
-    {grid.along("model", first):.2f}). Leads below {table.detectable.alignment:.1f} could well be
-    missed."""
+    {score.balanced_rv:z.2f}. The paper's scores {grid.as_printed:z.2f}, in its own direction. Its
+    last pair of layers scores {score.tau:z.2f}, after {table.chosen_on.tau:.2f} on the seed that
+    chose it. In an unplanned split that pair orders the architectures better than the winner
+    ({grid.along("model", table.loc["tau"]):.2f} to {grid.along("model", first):.2f}), but not the
+    other settings. Leads below {table.detectable.alignment:.1f} could well be missed."""
 
 
 def certificate() -> str:
@@ -98,11 +106,12 @@ def certificate() -> str:
     return f"""**A bound that holds no data back certifies {stated["mnist", "edges"]:.2f}% error on
     MNIST**, for a small classifier with noisy weights on fixed edge features. On plain cosine
     features it gives {stated["mnist", "cosine"]:.2f}%, and on CIFAR-10
-    {stated["cifar10", "edges"]:.0f}%. Correlating the layers *lowers* such a bound in
-    {(blocks.points > 0).sum()} of {len(blocks)} runs, by {blocks.points.mean():.1f} points on
-    average, since it cuts the error by more than it costs. The paper's own theorem, from the
-    initial weights, exceeds 100% by a factor of {margin.bound.iloc[0] / 100:,.0f} on one
-    network."""
+    {stated["cifar10", "edges"]:.0f}%. Fitted correlations between layers *lower* such a bound in
+    {(blocks.points > 0).sum()} of {len(blocks)} small MNIST MLPs, by {blocks.points.mean():.1f}
+    points on average. They lie outside the paper's model, whose single correlation only hurts at
+    depth 2, and hardly matters deeper. The paper's margin bound exceeds 100% by a factor of
+    {margin.bound.iloc[0] / 100:,.0f} on one CIFAR-10 network, but that is the fault of our prior,
+    at the initial weights. With a prior trained on held-back data, it is informative."""
 
 
 def robustness() -> str:
@@ -116,10 +125,13 @@ def robustness() -> str:
     {(study.runs.activation != "linear").sum()} nonlinear CIFAR-10 networks, with one seed and
     {sizes.min()} to {sizes.max()} images each.
     Shuffling the hidden units keeps every norm, yet removes {share[~trades].min():z.0f}% or more of
-    an undefended network's sensitivity, along with its accuracy. With TRADES, a defence, it removes
-    at most {share[trades].max():z.0f}%. The paper's correlation does not clearly track that over
-    {len(share)} networks. Among the undefended ones alone, the rank correlation is
-    {alone.tau_abs_mean:+.2f} without signs and {alone.tau_mean:+.2f} with them."""
+    an undefended network's sensitivity, along with its accuracy. In {trades.sum()} shallow networks
+    with TRADES, a defence, it removes at most
+    {share[trades].max():z.0f}%. The paper's correlation does
+    not clearly track that over {len(share)} networks, while depth has a rank correlation of
+    {study.with_depth.mean_jacobian_gain:+.2f}. Among the undefended ones, a subset chosen
+    afterwards, the paper's has {alone.tau_abs_mean:+.2f} without signs and {alone.tau_mean:+.2f}
+    with them."""
 
 
 def detection() -> str:
@@ -128,23 +140,23 @@ def detection() -> str:
     return f"""**Our density of a whole layer's features detects unfamiliar images no better
     than simpler methods.** On {leads.network.nunique()} networks, it clearly leads three common
     detectors in {(rivals.sign > 0).sum()} of {len(rivals)} comparisons, and clearly trails in
-    {(rivals.sign < 0).sum()}."""
+    {(rivals.sign < 0).sum()}. One of those leads needs a variant that we added afterwards."""
 
 
 def copulas() -> str:
     cnns, large = published(features, "features"), published(features, "streamed")
     series, theirs = cnns.gains("legendre"), large.streamed_gains("legendre_program")
     bins = large.streamed_gains("legendre_program", against="histogram_program")
-    won, lost = bins.gain[bins.low > 0], -bins.gain[bins.high < 0]
+    tuned = large.streamed_gains("legendre_tuned", against="histogram_tuned")
     return f"""**The second paper's estimator of how features depend on each other works with its
-    authors' settings.** In our own code it clearly (by a 95% interval) beats assuming independence
-    in {(theirs.low > 0).sum()} of {len(theirs)} cases: five layers in each of {len(large.runs)}
-    ResNet runs, with up to {theirs.n.max():,} samples of four features. It loses in
-    {(theirs.high < 0).sum()}, on {theirs.n[theirs.high < 0].max():,}. It beats their histogram in
-    {len(won)}, by a median {won.median():.2f} in log density. It trails that in {len(lost)}, mostly
-    first layers, by {lost.median():.2f}. Without their cut of its terms, and on only
-    {cnns.runs.max_samples.max():,} samples, it beats independence in {(series.low > 0).sum()} of
-    {len(series)} cases, and loses in {(series.high < 0).sum()}."""
+    authors' settings.** We tried it, in our own code, at five layers of two ImageNet ResNets on
+    {large.runs.dataset.nunique()} data sets, with up to {theirs.n.max():,} samples of four
+    features. Those {len(theirs)} cases share much, and we count only what a 95% interval makes
+    clear. Against assuming independence, it {tally(theirs)}. Against their histogram it
+    {tally(bins)}, all at first layers or on MNIST. With both tuned, it {tally(tuned)}. Their
+    program keeps only the smoother terms. With every term, it
+    {tally(large.streamed_gains("legendre"))} against independence. In {len(series)} other cases, on
+    far fewer samples than they use, that form {tally(series)}."""
 
 
 def log_series() -> str:
@@ -152,14 +164,18 @@ def log_series() -> str:
     series = large.streamed_gains("log_series", against="legendre_tuned")
     bins = large.streamed_gains("log_series", against="histogram_tuned")
     vine = large.streamed_gains("log_series_matched", against="vine_tuned")
-    fits = large.streamed_fits.groupby("method")
-    return f"""**Our `LogSeriesCopula` is usually a little better.** It clearly leads a tuned form
-    of that estimator in {(series.low > 0).sum()} of those cases, by a median
-    {series.gain.median():.3f}, though {fits.flagged.mean().legendre_tuned:.0%} of that rival's fits
-    took the largest size on offer. It clearly trails it in {(series.high < 0).sum()}, and a tuned
-    histogram in {(bins.high < 0).sum()}. On {fits.fitted.max().vine_tuned:,} samples it is ahead of
-    a tuned vine copula, the usual tool, in {(vine.gain > 0).sum()}, but clearly in only
-    {(vine.low > 0).sum()}."""
+    each = large.leads("log_series", "legendre_tuned")
+    again = published(features, "streamed_larger").leads("log_series", "legendre_tuned")
+    by_cap, fitted = each.groupby("capped").lead.median(), large.streamed_fits.groupby("method")
+    return f"""**Our `LogSeriesCopula` is usually a little better.** Of the {len(series)} large
+    cases, it {tally(series)} against a tuned form of that estimator, and {tally(bins)}
+    against a tuned histogram. Its median lead over the former is {by_cap[False]:.3f} in log
+    density, or {by_cap[True]:.2f} in the {each.capped.mean():.0%} of fits where that took the
+    largest size on offer. At one such layer, offering far more took the lead from
+    {each.lead[again.index].mean():.2f} to {again.lead.mean():.2f}, and more might narrow it again. On
+    {fitted.fitted.max().vine_tuned:,} samples it is ahead of a tuned vine copula, the usual tool,
+    in {(vine.gain > 0).sum()} cases, by a median {vine.gain.median():.3f}. With just
+    {vine.subsets.max()} sets of features a case, only {(vine.low > 0).sum()} of those are clear."""
 
 
 def findings(table1: train.Summary) -> str:

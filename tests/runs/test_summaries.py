@@ -8,6 +8,7 @@ from scipy import stats
 
 from xlc_helpers import chapter, theory
 from xlc_helpers.claims.table1 import printed_table
+from xlc_helpers.measures import rank
 from xlc_helpers.runs.summaries import certify, features, measures, radii, train
 
 
@@ -138,6 +139,30 @@ def test_the_scores_along_each_setting_average_to_the_granulated_one():
     for name in ("tau", "weight_correlation"):
         each = [grid.along(axis, table.loc[name]) for axis in grid.axes]
         assert np.mean(each) == pytest.approx(table.score[name])
+
+
+def test_the_papers_mean_is_scored_as_a_ranking_of_that_column_alone_would():
+    grid = measures.summarise(chapter.results(None, "ranking"))
+    only_mean = grid.runs.assign(tau_first=grid.runs.tau_mean, tau_last=grid.runs.tau_mean)
+    row = rank(only_mean, axes=grid.axes).set_index("measure").loc["tau"]
+    assert grid.as_printed == pytest.approx(row.sign * row.score)
+
+
+def test_untrained_layers_differ_as_their_shapes_say():
+    # At initialisation, a pair's null s.d. is near (N_l N_{l-1} N_{l-2})^(-1/2).
+    widths = np.array([3072, *[256] * 7, 10])
+    sd = (widths[:-2] * widths[1:-1] * widths[2:]) ** -0.5
+    ratio = train.summarise(chapter.results(None, "table1")).later_over_early.untrained
+    np.testing.assert_allclose(ratio, sd[3:].mean() / sd[:3].mean(), rtol=0.05)
+
+
+def test_leads_pair_subsets_at_the_largest_sample(tmp_path):
+    streamed = {"tap": [0] * 6, "n": [9, 9, 9, 9, 4, 4], "channels": list("abbaaa")}
+    streamed |= {"method": ["ours", "ours", "rival", "rival", "ours", "rival"]}
+    streamed |= {"gain": [5, 7, 3, 4, 0, 9], "flagged": [True, False, True, False, True, True]}
+    write(tmp_path, "features", {"arch": "resnet18", "dataset": "mnist"}, streamed=streamed)
+    found = features.summarise(tmp_path).leads("ours", "rival").droplevel(features.LAYER)
+    assert found.to_dict() == {"lead": {"a": 1, "b": 4}, "capped": {"a": False, "b": True}}
 
 
 def test_a_candidate_is_judged_against_the_same_seeds(tmp_path):

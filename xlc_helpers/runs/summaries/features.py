@@ -48,6 +48,11 @@ class Summary(Study):
         return tails
 
     @cached_property
+    def excess(self) -> pd.Series:
+        """At each tap, the median tail beyond that of a Gaussian which is zero equally often."""
+        return (self.tails["tail"] - self.tails["tail_gaussian"]).groupby("tap").median()
+
+    @cached_property
     def rising(self) -> pd.Series:
         """For each run, whether the tail is heavier at every tap than at the one before."""
         return (self.tails["tail"].unstack().diff(axis=1).iloc[:, 1:] > 0).all(axis=1)
@@ -118,5 +123,16 @@ class Summary(Study):
         found = self.streamed(against=against, renormalised=renormalised)
         return found[found.method == method]
 
+    def leads(self, method: str, against: str) -> pd.DataFrame:
+        """Each subset's ``lead`` at the largest ``n``, and whether the rival was ``capped``."""
+        fits = self.streamed_fits.set_index(["method", *LAYER, "channels"])
+        own, rival = fits.loc[method], fits.loc[against]
+        return pd.DataFrame({"lead": own.gain - rival.gain, "capped": rival.flagged}).dropna()
+
 
 summarise = Summary
+
+
+def tally(gains: pd.DataFrame) -> str:
+    """In words, how many of the intervals lie above zero and how many below."""
+    return f"wins {(gains.low > 0).sum()} and loses {(gains.high < 0).sum()}"

@@ -11,6 +11,8 @@ from xlc_helpers.measures import AXES, networks_of, penalty_effects, rank
 from xlc_helpers.runs.summaries.study import Study
 
 SPAN = (printed_table().tau_mean.min(), printed_table().tau_mean.max())
+_PRINTED_GAPS = printed_table().pivot(index="depth", columns="activation", values="gap")
+CONTRAST = _PRINTED_GAPS.sigmoid - _PRINTED_GAPS.relu6  # What the paper's correlation must explain.
 
 
 class Summary(Study):
@@ -89,6 +91,12 @@ class Summary(Study):
         valued = self.scored.assign(value=choice.sign * self.scored[choice.variant])
         groups = [rows for _, rows in valued.groupby(others, dropna=False) if len(rows) > 1]
         return pd.Series([rows.value.corr(rows.gap, "kendall") for rows in groups]).mean()
+
+    @cached_property
+    def as_printed(self) -> float:
+        """The score for the gap of the paper's own mean correlation, with the paper's sign."""
+        printed = pd.Series({"sign": 1, "variant": "tau_mean"})
+        return pd.Series([self.along(axis, printed) for axis in self.axes]).mean()
 
 
 summarise = Summary

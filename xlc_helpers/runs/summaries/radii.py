@@ -8,7 +8,11 @@ from xlc_helpers._statistics import detectable_correlation, spearman
 from xlc_helpers.runs.summaries.study import Study
 from xlc_helpers.runs.summaries.train import ROW, TAUS
 
-OUTCOMES = ["test_robust_risk", "test_robust_excess", "robust_gap"]
+OUTCOMES = {
+    "test_robust_risk": "adversarial test risk",
+    "test_robust_excess": "risk that the attack adds",
+    "robust_gap": "gap under attack",
+}
 SATURATED = 95.0  # Points. A row above this has no room left to differ from another.
 
 

@@ -68,6 +68,12 @@ class Summary(Study):
         return ((ratio >= 0.5) & (ratio <= 2)).sum()
 
     @cached_property
+    def order(self) -> pd.Series:
+        """For each reading, the rank correlation of the rows' means with Table 1's."""
+        means = self.readings.groupby(ROW).mean()
+        return means.corrwith(self.rows.tau_mean_paper, method="spearman")
+
+    @cached_property
     def spread(self) -> pd.DataFrame:
         """Each reading's s.d. over seeds, in units of the paper's.
 
@@ -130,6 +136,12 @@ class Summary(Study):
         deep = self.history[self.history.depth == 8].groupby("activation")
         return pd.concat(paths_of(rows).assign(activation=name) for name, rows in deep)
 
+    @cached_property
+    def later_over_early(self) -> pd.DataFrame:
+        """The later pairs' ``size`` and ``untrained`` over the early pairs', by activation."""
+        means = self.paths.groupby(["pairs", "activation"])[["size", "untrained"]].mean()
+        return means.loc["later"] / means.loc["early"]
+
 
 summarise = Summary
 
@@ -190,7 +202,8 @@ def together(by_beta: pd.DataFrame) -> pd.DataFrame:
 def paths_of(history: pd.DataFrame) -> pd.DataFrame:
     """A row for each run and pair of layers: where its correlation ends, and how it got there.
 
-    ``tau`` is the last value, ``z`` the same in null s.d., and ``null`` the growth of that s.d.
+    ``tau`` is the last value, and ``z`` the same in null s.d. That s.d. is ``untrained`` at first,
+    and ``null`` is its growth.
     ``size`` is the mean magnitude over epochs, and ``outside`` the share beyond two null s.d.
     ``first`` and ``later`` are the first jump and the largest other, as shares of the range.
     """
@@ -201,6 +214,6 @@ def paths_of(history: pd.DataFrame) -> pd.DataFrame:
             jumps = pd.Series(tau).diff().abs() / (tau.max() - tau.min())
             row = {"pair": k, "tau": tau[-1], "z": tau[-1] / sd[-1], "null": sd[-1] / sd[0]}
             row |= {"outside": (abs(tau) > 2 * sd)[1:].mean(), "size": abs(tau)[1:].mean()}
-            row |= {"first": jumps[1], "later": jumps[2:].max()}
+            row |= {"first": jumps[1], "later": jumps[2:].max(), "untrained": sd[0]}
             rows.append(row | {"pairs": "early" if k <= 3 else "later"})
     return pd.DataFrame(rows)
