@@ -172,9 +172,9 @@ def log_series() -> str:
     against a tuned histogram. Its median lead over the former is {by_cap[False]:.3f} in log
     density, or {by_cap[True]:.2f} in the {each.capped.mean():.0%} of fits where that took the
     largest size on offer. At one such layer, offering far more took the lead from
-    {each.lead[again.index].mean():.2f} to {again.lead.mean():.2f}, and more might narrow it again. On
-    {fitted.fitted.max().vine_tuned:,} samples it is ahead of a tuned vine copula, the usual tool,
-    in {(vine.gain > 0).sum()} cases, by a median {vine.gain.median():.3f}. With just
+    {each.lead[again.index].mean():.2f} to {again.lead.mean():.2f}, and more might narrow it
+    again. On {fitted.fitted.max().vine_tuned:,} samples it is ahead of a tuned vine copula, the
+    usual tool, in {(vine.gain > 0).sum()} cases, by a median {vine.gain.median():.3f}. With just
     {vine.subsets.max()} sets of features a case, only {(vine.low > 0).sum()} of those are clear."""
 
 
