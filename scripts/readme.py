@@ -48,7 +48,7 @@ def bound() -> str:
 
 
 def replication(table1: train.Summary) -> str:
-    off, top = table1.rows.gap_off.unstack(), table1.matches.top
+    off, top, bottom = table1.rows.gap_off.unstack(), table1.matches.top, table1.matches.bottom
     return f"""**Its gaps repeat to within
     {off.drop(columns="linear").abs().max().max():.1f} points** on all of CIFAR-10, with
     {table1.seeds} to its 10, except that our linear networks' are up to {-off.linear.min():.1f}
@@ -58,7 +58,8 @@ def replication(table1: train.Summary) -> str:
     {table1.order.signed:z.2f}. In a typical row, ours scatter
     {table1.spread.magnitudes.median():.0f} times as widely between seeds. The
     highest goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
-    at {top.tau_mean} with them."""
+    at {top.tau_mean} with them. The lowest goes with the smallest at {bottom.tau_abs_mean} and
+    {bottom.tau_mean}."""
 
 
 def cause() -> str:
