@@ -18,6 +18,7 @@ from xlc_helpers.runs.summaries import (
     features,
     measures,
     proof,
+    radii,
     symmetry,
     train,
     unfamiliar,
@@ -60,6 +61,20 @@ def replication(table1: train.Summary) -> str:
     highest goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
     at {top.tau_mean} with them. The lowest goes with the smallest at {bottom.tau_abs_mean} and
     {bottom.tau_mean}."""
+
+
+def attacked() -> str:
+    study = published(radii, "table1_radii")
+    links = study.association.set_index(["outcome", "statistic"]).sort_index()
+    signed, unsigned = (links.loc["test_robust_risk", tau] for tau in train.TAUS)
+    clear = links.rho[links.p_value < 0.05]
+    return f"""**The paper expects more error under attack where the correlation is higher.** Over
+    those rows ({study.risks.seed.nunique()} seeds, {len(signed)} small attacks), the two have a
+    rank correlation of {signed.rho.min():+.2f} to {signed.rho.max():+.2f}, or
+    {unsigned.rho.min():+.2f} to {unsigned.rho.max():+.2f} without signs. Of {len(links)} related
+    tests, {(clear > 0).sum()} go clearly its way, and {(clear < 0).sum()} the other. Its own
+    comparison, of two defended networks, mostly goes its way without signs but not with them, on
+    three seeds and within chance. With no defence, the error is higher and the magnitude lower."""
 
 
 def cause() -> str:
@@ -181,7 +196,7 @@ def log_series() -> str:
 
 def findings(table1: train.Summary) -> str:
     """The Markdown that stands between the README's two markers."""
-    items = [bound(), replication(table1), cause(), ranking(), certificate()]
+    items = [bound(), replication(table1), attacked(), cause(), ranking(), certificate()]
     items += [robustness(), copulas(), log_series(), detection()]
     layout = {"initial_indent": "- ", "subsequent_indent": "  ", "break_on_hyphens": False}
     bullets = "\n".join(textwrap.fill(" ".join(item.split()), 100, **layout) for item in items)
