@@ -65,9 +65,8 @@ def replication(table1: train.Summary) -> str:
 
 def attacked() -> str:
     study = published(radii, "table1_radii")
-    links = study.association.set_index(["outcome", "statistic"]).sort_index()
-    signed, unsigned = (links.loc["test_robust_risk", tau] for tau in train.TAUS)
-    clear = links.rho[links.p_value < 0.05]
+    links, (signed, unsigned) = study.association, map(study.with_risk, train.TAUS)
+    clear = links.rho[links.clear]
     return f"""**The paper expects more error under attack where the correlation is higher.** Over
     those rows ({study.risks.seed.nunique()} seeds, {len(signed)} small attacks), the two have a
     rank correlation of {signed.rho.min():+.2f} to {signed.rho.max():+.2f}, or
@@ -159,8 +158,8 @@ def detection() -> str:
     {(rivals.sign < 0).sum()}. One of those leads needs a variant that we added afterwards."""
 
 
-def copulas() -> str:
-    cnns, large = published(features, "features"), published(features, "streamed")
+def copulas(large: features.Summary) -> str:
+    cnns = published(features, "features")
     series, theirs = cnns.gains("legendre"), large.streamed_gains("legendre_program")
     bins = large.streamed_gains("legendre_program", against="histogram_program")
     tuned = large.streamed_gains("legendre_tuned", against="histogram_tuned")
@@ -175,20 +174,18 @@ def copulas() -> str:
     far fewer samples than they use, that form {tally(series)}."""
 
 
-def log_series() -> str:
-    large = published(features, "streamed")
+def log_series(large: features.Summary) -> str:
     series = large.streamed_gains("log_series", against="legendre_tuned")
     bins = large.streamed_gains("log_series", against="histogram_tuned")
     vine = large.streamed_gains("log_series_matched", against="vine_tuned")
-    each = large.leads("log_series", "legendre_tuned")
-    again = published(features, "streamed_larger").leads("log_series", "legendre_tuned")
-    by_cap, fitted = each.groupby("capped").lead.median(), large.streamed_fits.groupby("method")
+    limit = features.size_limit(large, published(features, "streamed_larger"))
+    again, fitted = limit.repeated.mean(), large.streamed_fits.groupby("method")
     return f"""**Our `LogSeriesCopula` is usually a little better.** Of the {len(series)} large
     cases, it {tally(series)} against a tuned form of that estimator, and {tally(bins)}
-    against a tuned histogram. Its median lead over the former is {by_cap[False]:.3f} in log
-    density, or {by_cap[True]:.2f} in the {each.capped.mean():.0%} of fits where that took the
+    against a tuned histogram. Its median lead over the former is {limit.lead_free:.3f} in log
+    density, or {limit.lead_capped:.2f} in the {limit.share_capped:.0%} of fits where that took the
     largest size on offer. At one such layer, offering far more took the lead from
-    {each.lead[again.index].mean():.2f} to {again.lead.mean():.2f}, and more might narrow it
+    {again.before:.2f} to {again.after:.2f}, and more might narrow it
     again. On {fitted.fitted.max().vine_tuned:,} samples it is ahead of a tuned vine copula, the
     usual tool, in {(vine.gain > 0).sum()} cases, by a median {vine.gain.median():.3f}. With just
     {vine.subsets.max()} sets of features a case, only {(vine.low > 0).sum()} of those are clear."""
@@ -196,8 +193,9 @@ def log_series() -> str:
 
 def findings(table1: train.Summary) -> str:
     """The Markdown that stands between the README's two markers."""
+    large = published(features, "streamed")
     items = [bound(), replication(table1), attacked(), cause(), ranking(), certificate()]
-    items += [robustness(), copulas(), log_series(), detection()]
+    items += [robustness(), copulas(large), log_series(large), detection()]
     layout = {"initial_indent": "- ", "subsequent_indent": "  ", "break_on_hyphens": False}
     bullets = "\n".join(textwrap.fill(" ".join(item.split()), 100, **layout) for item in items)
     alt = "Our gaps, signed correlations and magnitudes of correlation, each against the paper's."

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -46,6 +47,8 @@ def test_saturated_radii_and_part_finished_seeds_are_left_out(tmp_path):
     assert study.usable == [0.1]
     np.testing.assert_allclose(found.rho, [1, -1, np.nan])
     np.testing.assert_allclose(found.p_value, [2 / 24, 2 / 24, np.nan])
+    assert not found.clear.any()  # Four rows are too few, however well they agree.
+    assert study.with_risk("tau_abs_mean").rho.tolist() == pytest.approx([1])
 
 
 def test_the_papers_own_table_with_its_signs_flipped_and_unequal_seeds(tmp_path):
@@ -163,6 +166,25 @@ def test_leads_pair_subsets_at_the_largest_sample(tmp_path):
     write(tmp_path, "features", {"arch": "resnet18", "dataset": "mnist"}, streamed=streamed)
     found = features.summarise(tmp_path).leads("ours", "rival").droplevel(features.LAYER)
     assert found.to_dict() == {"lead": {"a": 1, "b": 4}, "capped": {"a": False, "b": True}}
+
+
+def test_a_higher_limit_is_compared_on_the_subsets_that_were_repeated(tmp_path):
+    leads = {"usual": {"a": 1, "b": 2, "c": 9, "d": 0.5}, "larger": {"c": 4, "a": 0.25}}
+    for name, each in leads.items():
+        rows = [
+            {"tap": 0, "n": 9, "channels": key, "flagged": lead >= 1, "method": method, "gain": g}
+            for key, lead in each.items()
+            for method, g in [("log_series", 3 + lead), ("legendre_tuned", 3)]
+        ]
+        (tmp_path / name).mkdir()
+        table = pd.DataFrame(rows).to_dict("list")
+        write(tmp_path / name, "features", {"arch": "resnet18", "dataset": "mnist"}, streamed=table)
+    *found, repeated = features.size_limit(*(features.summarise(tmp_path / name) for name in leads))
+    assert found == [0.75, 0.5, 2]
+    assert repeated.droplevel(features.LAYER).to_dict("index") == {
+        "c": {"before": 9, "after": 4, "capped": True},
+        "a": {"before": 1, "after": 0.25, "capped": False},
+    }
 
 
 def test_a_candidate_is_judged_against_the_same_seeds(tmp_path):

@@ -27,10 +27,14 @@ def printed_table() -> pd.DataFrame:
     )
 
 
+def printed_matches(pick: Callable) -> list[bool]:
+    """For each depth, whether ``pick`` takes the same network for its tau and for its gap."""
+    return [pick(rows.tau_mean) == pick(rows.gap) for _, rows in printed_table().groupby("depth")]
+
+
 def extremes_agree(*, pick: Callable = pd.Series.idxmax) -> Outcome:
     """Whether, at each depth, one network is the extreme in both tau and the gap."""
-    table = printed_table()
-    agree = [pick(rows.tau_mean) == pick(rows.gap) for _, rows in table.groupby("depth")]
+    table, agree = printed_table(), printed_matches(pick)
     pooled = stats.spearmanr(table.tau_mean, table.gap)
     detail = (
         f"True of the printed numbers at {sum(agree)} of {len(agree)} depths. Over all nine rows "

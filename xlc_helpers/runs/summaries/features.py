@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,23 @@ class Summary(Study):
 
 
 summarise = Summary
+
+
+class SizeLimit(NamedTuple):
+    """How the log series' lead over tuned DCF-Copula depends on the limit on that rival's size."""
+
+    share_capped: float
+    lead_free: float  # Medians, over the fits that were not capped and those that were.
+    lead_capped: float
+    repeated: pd.DataFrame  # Each subset's lead ``before`` and ``after``, and if still ``capped``.
+
+
+def size_limit(study: Summary, larger: Summary) -> SizeLimit:
+    """``larger`` repeats some of the subsets of ``study``, with a higher limit."""
+    each, again = (runs.leads("log_series", "legendre_tuned") for runs in (study, larger))
+    by_cap = each.groupby("capped").lead.median()
+    repeated = again.rename(columns={"lead": "after"}).assign(before=each.lead[again.index])
+    return SizeLimit(each.capped.mean(), by_cap[False], by_cap[True], repeated)
 
 
 def tally(gains: pd.DataFrame) -> str:

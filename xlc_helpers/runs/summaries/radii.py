@@ -4,7 +4,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from xlc_helpers._statistics import detectable_correlation, spearman
+from xlc_helpers._statistics import LEVEL, detectable_correlation, spearman
 from xlc_helpers.runs.summaries.study import Study
 from xlc_helpers.runs.summaries.train import ROW, TAUS
 
@@ -36,7 +36,7 @@ class Summary(Study):
 
     @cached_property
     def association(self) -> pd.DataFrame:
-        """Spearman's rho over the rows' means, with its permutation p-value."""
+        """Spearman's rho over the rows' means. It is ``clear`` by its permutation p-value."""
         found = []
         for radius in self.usable:
             rows = self.risks[self.risks.radius == radius].groupby(ROW)[[*OUTCOMES, *TAUS]].mean()
@@ -44,7 +44,12 @@ class Summary(Study):
                 found += [
                     (radius, outcome, tau, *spearman(rows[tau], rows[outcome])) for tau in TAUS
                 ]
-        return pd.DataFrame(found, columns=["radius", "outcome", "statistic", "rho", "p_value"])
+        links = pd.DataFrame(found, columns=["radius", "outcome", "statistic", "rho", "p_value"])
+        return links.assign(clear=links.p_value < LEVEL)
+
+    def with_risk(self, statistic: str) -> pd.DataFrame:
+        """One statistic's ``association`` with the adversarial test risk, the planned outcome."""
+        return self.association.query("outcome == 'test_robust_risk' and statistic == @statistic")
 
     @property
     def detectable(self) -> float:

@@ -62,16 +62,20 @@ class Summary(Study):
         return pd.DataFrame(each).groupby([*ROW, "id"]).mean()
 
     @cached_property
+    def row_readings(self) -> pd.DataFrame:
+        """The ``readings``, as means over seeds."""
+        return self.readings.groupby(ROW).mean()
+
+    @cached_property
     def close(self) -> pd.Series:
         """For each reading, how many rows have a mean within a factor of two of Table 1's."""
-        ratio = self.readings.groupby(ROW).mean().div(self.rows.tau_mean_paper, axis=0)
+        ratio = self.row_readings.div(self.rows.tau_mean_paper, axis=0)
         return ((ratio >= 0.5) & (ratio <= 2)).sum()
 
     @cached_property
     def order(self) -> pd.Series:
         """For each reading, the rank correlation of the rows' means with Table 1's."""
-        means = self.readings.groupby(ROW).mean()
-        return means.corrwith(self.rows.tau_mean_paper, method="spearman")
+        return self.row_readings.corrwith(self.rows.tau_mean_paper, method="spearman")
 
     @cached_property
     def spread(self) -> pd.DataFrame:
