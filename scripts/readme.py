@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from xlc_helpers import runs, theory
-from xlc_helpers.claims.table1 import printed_table
+from xlc_helpers.claims.table1 import printed_matches, printed_table
 from xlc_helpers.plots.experiments import against_paper
 from xlc_helpers.plots.measures import NAMES
 from xlc_helpers.runs.summaries import (
@@ -36,20 +36,23 @@ def published(kind: ModuleType, *studies: str) -> Any:
 
 def bound() -> str:
     paper = printed_table()
-    limits = [
-        theory.max_common_tau([3072, *[256] * (depth - 1), 10], structure="unit")
-        for depth in paper.depth
-    ]
+    allowed = {
+        structure: sum(
+            tau < theory.max_common_tau([3072, *[256] * (depth - 1), 10], structure=structure)
+            for depth, tau in zip(paper.depth, paper.tau_mean, strict=True)
+        )
+        for structure in ("all-ones", "unit")
+    }
     return f"""**Correlation between layers does raise the paper's bound on the gap** (test less
     training error), at fixed means and variances. Most of its theorems hold as printed. But it does
-    not follow that the gap itself rises, and its lemma on the robustness of linear networks holds
-    only in a weaker form. Its theorem correlates all weights, and its measure
-    only those that meet at a unit. Worked out for the latter, the theory allows
-    {(paper.tau_mean < limits).sum()} of the {len(paper)} correlations that it reports."""
+    not follow that the gap itself rises. Its lemma on the robustness of linear networks, and its
+    trade between accuracy and robustness, hold only in weaker forms. Its theorem correlates all
+    weights, and allows {allowed["all-ones"]} of the {len(paper)} correlations that it reports.
+    Redone for the weights that its measure pairs, it allows {allowed["unit"]}."""
 
 
 def replication(table1: train.Summary) -> str:
-    off, top, bottom = table1.rows.gap_off.unstack(), table1.matches.top, table1.matches.bottom
+    off, top = table1.rows.gap_off.unstack(), table1.matches.top
     return f"""**Its gaps repeat to within
     {off.drop(columns="linear").abs().max().max():.1f} points** on all of CIFAR-10, with
     {table1.seeds} to its 10, except that our linear networks' are up to {-off.linear.min():.1f}
@@ -59,21 +62,22 @@ def replication(table1: train.Summary) -> str:
     {table1.order.signed:z.2f}. In a typical row, ours scatter
     {table1.spread.magnitudes.median():.0f} times as widely between seeds. The
     highest goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
-    at {top.tau_mean} with them. The lowest goes with the smallest at {bottom.tau_abs_mean} and
-    {bottom.tau_mean}."""
+    at {top.tau_mean} with them. The paper has {sum(printed_matches(pd.Series.idxmax))}, and chance
+    gives 1."""
 
 
 def attacked() -> str:
     study = published(radii, "table1_radii")
-    links, (signed, unsigned) = study.association, map(study.with_risk, train.TAUS)
-    clear = links.rho[links.clear]
-    return f"""**The paper expects more error under attack where the correlation is higher.** Over
-    those rows ({study.risks.seed.nunique()} seeds, {len(signed)} small attacks), the two have a
-    rank correlation of {signed.rho.min():+.2f} to {signed.rho.max():+.2f}, or
-    {unsigned.rho.min():+.2f} to {unsigned.rho.max():+.2f} without signs. Of {len(links)} related
-    tests, {(clear > 0).sum()} go clearly its way, and {(clear < 0).sum()} the other. Its own
+    signed, unsigned = (study.links("test_robust_risk", tau).rho for tau in train.TAUS)
+    return f"""**We found no clear link between that correlation and robustness.** The paper's
     comparison, of two defended networks, mostly goes its way without signs but not with them, on
-    three seeds and within chance. With no defence, the error is higher and the magnitude lower."""
+    three seeds and within chance. Our own test attacks the nine rows
+    ({study.risks.seed.nunique()} seeds, {len(signed)} radii). The error then has a rank correlation
+    of {unsigned.min():+z.2f} to {unsigned.max():+z.2f} with the magnitude, which the paper's theory
+    concerns. With signs, as we planned, that is {signed.min():+.2f} to {signed.max():+.2f}, but it
+    is {study.links("unattacked", "tau_mean").rho.iloc[0]:+.2f} with no attack at all. The rows also
+    differ in depth and activation, and only a link near {study.detectable:.1f} would reliably
+    show."""
 
 
 def cause() -> str:
@@ -150,28 +154,29 @@ def robustness() -> str:
 
 
 def detection() -> str:
-    leads = published(unfamiliar, "unfamiliar").leads.set_index("rival")
-    rivals = leads.loc[["mahalanobis", "neighbours", "energy"]]
+    study = published(unfamiliar, "unfamiliar")
+    rivals = study.over_common
     return f"""**Our density of a whole layer's features detects unfamiliar images no better
-    than simpler methods.** On {leads.network.nunique()} networks, it clearly leads three common
+    than simpler methods.** On {rivals.network.nunique()} networks, it clearly leads three common
     detectors in {(rivals.sign > 0).sum()} of {len(rivals)} comparisons, and clearly trails in
-    {(rivals.sign < 0).sum()}. One of those leads needs a variant that we added afterwards."""
+    {(rivals.sign < 0).sum()}, by up to {-rivals.lead.min():.0f} points of AUROC. Without a variant
+    that we added afterwards, it trails by up to {-study.as_planned.min():.0f}."""
 
 
 def copulas(large: features.Summary) -> str:
-    cnns = published(features, "features")
-    series, theirs = cnns.gains("legendre"), large.streamed_gains("legendre_program")
+    series = published(features, "features").gains("legendre")
+    theirs, uncut = (large.streamed_gains(method) for method in ("legendre_program", "legendre"))
     bins = large.streamed_gains("legendre_program", against="histogram_program")
-    tuned = large.streamed_gains("legendre_tuned", against="histogram_tuned")
-    return f"""**The second paper's estimator of how features depend on each other works with its
-    authors' settings.** We tried it, in our own code, at five layers of two ImageNet ResNets on
-    {large.runs.dataset.nunique()} data sets, with up to {theirs.n.max():,} samples of four
-    features. Those {len(theirs)} cases share much, and we count only what a 95% interval makes
-    clear. Against assuming independence, it {tally(theirs)}. Against their histogram it
-    {tally(bins)}, all at first layers or on MNIST. With both tuned, it {tally(tuned)}. Their
-    program keeps only the smoother terms. With every term, it
-    {tally(large.streamed_gains("legendre"))} against independence. In {len(series)} other cases, on
-    far fewer samples than they use, that form {tally(series)}."""
+    won, lost = bins.gain[bins.low > 0], bins.gain[bins.high < 0]
+    return f"""**DCF-Copula, the second paper's estimator of how features depend on each other,
+    works with its authors' terms and floor.** We tried it, in our own code, at five layers of two
+    ImageNet ResNets on {large.runs.dataset.nunique()} data sets, with {theirs.n.min():,} to
+    {theirs.n.max():,} samples of four features. Those {len(theirs)} cases share much, and we count
+    only what a 95% interval makes clear. Against assuming independence, it {tally(theirs)}. Against
+    their histogram it wins {len(won)}, by a median {won.median():.2f} in log density, and loses
+    {len(lost)}, by {-lost.median():.2f}, all at first layers or on MNIST. Tuning both keeps that
+    pattern. The appendix's full series, with a floor of ours, needs more data. Against independence
+    it {tally(uncut)} here, but {tally(series)} on far fewer samples than the authors use."""
 
 
 def log_series(large: features.Summary) -> str:
@@ -180,15 +185,14 @@ def log_series(large: features.Summary) -> str:
     vine = large.streamed_gains("log_series_matched", against="vine_tuned")
     limit = features.size_limit(large, published(features, "streamed_larger"))
     again, fitted = limit.repeated.mean(), large.streamed_fits.groupby("method")
-    return f"""**Our `LogSeriesCopula` is usually a little better.** Of the {len(series)} large
-    cases, it {tally(series)} against a tuned form of that estimator, and {tally(bins)}
-    against a tuned histogram. Its median lead over the former is {limit.lead_free:.3f} in log
-    density, or {limit.lead_capped:.2f} in the {limit.share_capped:.0%} of fits where that took the
-    largest size on offer. At one such layer, offering far more took the lead from
-    {again.before:.2f} to {again.after:.2f}, and more might narrow it
-    again. On {fitted.fitted.max().vine_tuned:,} samples it is ahead of a tuned vine copula, the
-    usual tool, in {(vine.gain > 0).sum()} cases, by a median {vine.gain.median():.3f}. With just
-    {vine.subsets.max()} sets of features a case, only {(vine.low > 0).sum()} of those are clear."""
+    return f"""**Our `LogSeriesCopula` is usually a little better.** Of the same {len(series)}
+    cases, it {tally(bins)} against a tuned histogram. Against tuned DCF-Copula it {tally(series)},
+    by a median {series.gain.median():.3f}. The large leads come where we capped that rival's size.
+    At one layer a higher cap cut the mean lead from {again.before:.2f} to {again.after:.2f}, and
+    more might narrow it again. On {fitted.fitted.max().vine_tuned:,} samples it is ahead of a tuned
+    vine copula, the usual tool, in {(vine.gain > 0).sum()} cases, by a median
+    {vine.gain.median():.3f}. With just {vine.subsets.max()} sets of features a case, only
+    {(vine.low > 0).sum()} of those are clear."""
 
 
 def findings(table1: train.Summary) -> str:

@@ -46,3 +46,12 @@ def test_the_detectable_effect_is_found_four_times_in_five(n):
     samples = np.random.default_rng(0).normal(effect, size=(20_000, n))
     found = stats.ttest_1samp(samples, 0, axis=1).pvalue < 0.05
     assert found.mean() == pytest.approx(0.8, abs=0.01)
+
+
+def test_a_partial_correlation_follows_from_the_three_plain_ones():
+    x, y, z = np.random.default_rng(0).normal(size=(3, 12)).cumsum(axis=0)
+    xy, xz, yz = np.corrcoef([x, y, z])[np.triu_indices(3, 1)]
+    r = (xy - xz * yz) / np.sqrt((1 - xz**2) * (1 - yz**2))
+    p = 2 * stats.t.sf(abs(r) * np.sqrt(9 / (1 - r**2)), 9)
+    np.testing.assert_allclose(statistics.partial_correlation(x, y, z), [r, p])
+    assert np.isnan(statistics.partial_correlation(x, 1 - 2 * z, z)).all()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 LEVEL = 0.05
@@ -34,6 +35,16 @@ def spearman(x: Any, y: Any) -> tuple[float, float]:
     method = stats.PermutationMethod(n_resamples=9999, random_state=0)
     test = stats.pearsonr(x.rank(), y.rank(), method=method)
     return test.statistic, test.pvalue
+
+
+def partial_correlation(x: ArrayLike, y: ArrayLike, given: ArrayLike) -> tuple[float, float]:
+    """The correlation that the columns ``given`` leave, and its t-test's p-value. NaN if none."""
+    others = np.column_stack([np.ones(np.size(x)), given])
+    ranks = [np.linalg.matrix_rank(np.column_stack([others, *more])) for more in ([], [x], [y])]
+    if ranks[0] in ranks[1:] or ranks[0] + 1 >= len(others):
+        return np.nan, np.nan
+    fit = OLS(np.asarray(y), np.column_stack([x, others])).fit()
+    return fit.tvalues[0] / np.sqrt(fit.tvalues[0] ** 2 + fit.df_resid), fit.pvalues[0]
 
 
 def detectable_correlation(n: int) -> float:

@@ -10,7 +10,7 @@ from scipy import stats
 from xlc_helpers import chapter, theory
 from xlc_helpers.claims.table1 import printed_table
 from xlc_helpers.measures import rank
-from xlc_helpers.runs.summaries import certify, features, measures, radii, train
+from xlc_helpers.runs.summaries import certify, features, measures, radii, train, unfamiliar
 
 
 def write(folder, kind, settings, results=None, **tables):
@@ -48,7 +48,46 @@ def test_saturated_radii_and_part_finished_seeds_are_left_out(tmp_path):
     np.testing.assert_allclose(found.rho, [1, -1, np.nan])
     np.testing.assert_allclose(found.p_value, [2 / 24, 2 / 24, np.nan])
     assert not found.clear.any()  # Four rows are too few, however well they agree.
-    assert study.with_risk("tau_abs_mean").rho.tolist() == pytest.approx([1])
+    assert study.links("test_robust_risk", "tau_abs_mean").rho.tolist() == pytest.approx([1])
+
+
+def test_a_link_between_rows_can_be_reversed_within_them(tmp_path):
+    for depth in range(1, 6):
+        for seed in range(3):
+            plain = 10 * depth - seed
+            added = (100 - plain) * (6 - depth) / 100
+            risks = {"radius": [0.1], "test_robust_risk": [plain + added], "robust_gap": [0]}
+            taus = dict.fromkeys(train.TAUS, depth + seed / 10)
+            settings = {"depth": depth, "activation": "relu", "seed": seed}
+            write(tmp_path, "radii", settings, taus, risks=risks | {"test_robust_excess": [added]})
+    study = radii.summarise(tmp_path)
+    np.testing.assert_allclose(study.rows.lost, [5, 4, 3, 2, 1])
+    found = [study.links(name, "tau_mean").rho.item() for name in radii.FOLLOW_UPS]
+    np.testing.assert_allclose(found, [1, np.nan, -1, -1])
+
+
+def test_redrawn_seeds_reach_the_links_of_the_seeds_alone(tmp_path):
+    for seed, taus in enumerate([[1, 2, 3], [2, 1, 3]]):
+        for depth, tau in enumerate(taus):
+            risks = {"radius": [0.1]} | {outcome: [depth] for outcome in radii.OUTCOMES}
+            settings = {"depth": depth, "activation": "relu", "seed": seed}
+            write(tmp_path, "radii", settings, dict.fromkeys(train.TAUS, tau), risks=risks)
+    # Each seed is drawn twice a quarter of the time.
+    np.testing.assert_allclose(radii.summarise(tmp_path).resampled("tau_mean"), [[0.5, 1]])
+
+
+def test_the_planned_detector_is_chosen_among_the_first_variants(tmp_path):
+    rows = [
+        ("full", "raw", (9, 1), (1, 1), False),
+        ("full", "unit length", (6, 6), (70, 60), False),
+        ("full", "length √D", (9, 9), (99, 99), True),
+        ("energy", "T = 1", (1, 1), (99, 99), False),
+        ("energy", "T = 2", (2, 2), (75, 58), True),
+    ]
+    table = pd.DataFrame(rows, columns=["detector", "variant", "choosing", "auroc", "chosen"])
+    table = table.assign(other=[("a", "b")] * len(rows)).explode(["choosing", "auroc", "other"])
+    write(tmp_path, "unfamiliar", {"arch": "net", "model": None}, detectors=table.to_dict("list"))
+    assert unfamiliar.summarise(tmp_path).as_planned.tolist() == [-5, 2]
 
 
 def test_the_papers_own_table_with_its_signs_flipped_and_unequal_seeds(tmp_path):
@@ -68,6 +107,8 @@ def test_the_papers_own_table_with_its_signs_flipped_and_unequal_seeds(tmp_path)
     # The paper says that the highest matches at every depth, and the lowest at depth 8 only.
     assert study.matches.loc["tau_abs_mean"].tolist() == [3, 1]
     assert study.matches.top.tau_mean == 0
+    printed = stats.spearmanr(printed_table().tau_mean, printed_table().gap).statistic
+    np.testing.assert_allclose(study.with_gap, [-printed, printed])
     np.testing.assert_allclose(study.spread.magnitudes, [0.1] * 6)
     assert study.layers.uncorrected.all()
     assert (study.layers.significant == (study.layers.depth < 8)).all()

@@ -20,7 +20,7 @@ NAMES = {
     "legendre": "DCF-Copula, Legendre",
     "fourier": "DCF-Copula, Fourier",
     "legendre_total": "DCF-Copula, by total degree",
-    "legendre_program": "DCF-Copula as its authors run it",
+    "legendre_program": "DCF-Copula, authors' terms and floor",
     "legendre_tuned": "DCF-Copula, tuned",
     "histogram_program": "The authors' histogram",
     "histogram_tuned": "Histogram, tuned",

@@ -12,6 +12,7 @@ from xlc_helpers.plots.density import labelled
 from xlc_helpers.runs.summaries.study import Study
 
 LAYER = ["run", "tap"]
+AUTHORS_FEWEST = 50_000 * 4 * 4  # Samples in the smallest of their CIFAR layers.
 _UNCROPPED = "The network sees the whole of each picture"
 
 

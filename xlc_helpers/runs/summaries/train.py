@@ -78,6 +78,11 @@ class Summary(Study):
         return self.row_readings.corrwith(self.rows.tau_mean_paper, method="spearman")
 
     @cached_property
+    def with_gap(self) -> pd.Series:
+        """The rank correlation of each statistic's row means with the gap's."""
+        return self.rows[TAUS].corrwith(self.rows.gap, method="spearman")
+
+    @cached_property
     def spread(self) -> pd.DataFrame:
         """Each reading's s.d. over seeds, in units of the paper's.
 

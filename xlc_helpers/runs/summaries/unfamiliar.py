@@ -15,6 +15,8 @@ DETECTORS = {
     "neighbours": "Nearest neighbours",
     "energy": "Energy",
 }
+_COMMON = ["mahalanobis", "neighbours", "energy"]
+_CASE = ["network", "other"]
 
 
 class Summary(Study):
@@ -39,6 +41,21 @@ class Summary(Study):
         """``FeatureDensity``'s paired lead over each ``rival``. Its ``sign`` is 0 if unclear."""
         table = _named(self.table("leads"))
         return table.assign(sign=(table.low > 0).astype(int) - (table.high < 0))
+
+    @cached_property
+    def over_common(self) -> pd.DataFrame:
+        """The ``leads`` over the three common detectors."""
+        return self.leads[self.leads.rival.isin(_COMMON)]
+
+    @cached_property
+    def as_planned(self) -> pd.Series:
+        """Those leads without the variants of length √D, which came later. None has an interval."""
+        ours = self.variants[self.variants.detector == "full"]
+        ours = ours[~ours.variant.str.contains("√D")]
+        score = ours.groupby(["network", "variant"]).choosing.transform("mean")
+        best = ours[score == score.groupby(ours.network).transform("max")]
+        rivals = self.chosen[self.chosen.detector.isin(_COMMON)].set_index([*_CASE, "detector"])
+        return best.groupby(_CASE).auroc.first() - rivals.auroc
 
     @cached_property
     def densities(self) -> pd.DataFrame:
