@@ -75,9 +75,9 @@ def attacked() -> str:
     ({study.risks.seed.nunique()} seeds, {len(signed)} radii). The error then has a rank correlation
     of {unsigned.min():+z.2f} to {unsigned.max():+z.2f} with the magnitude, which the paper's theory
     concerns. With signs, as we planned, that is {signed.min():+.2f} to {signed.max():+.2f}, but it
-    is {study.links("unattacked", "tau_mean").rho.iloc[0]:+.2f} with no attack at all. The rows also
-    differ in depth and activation, and only a link near {study.detectable:.1f} would reliably
-    show."""
+    is {study.links("unattacked", "tau_mean").rho.iloc[0]:+.2f} with no attack at all. The gap under
+    attack goes the other way. The rows also differ in depth and activation, and only a link near
+    {study.detectable:.1f} would reliably show."""
 
 
 def cause() -> str:
