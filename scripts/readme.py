@@ -58,8 +58,8 @@ def replication(table1: train.Summary) -> str:
     {table1.seeds} to its 10, except that our linear networks' are up to {-off.linear.min():.1f}
     smaller. Without signs, a reading that we tried afterwards, its correlations repeat within a
     factor of two in {table1.close.magnitudes} of {len(table1.rows)} rows, with a rank correlation
-    of {table1.order.magnitudes:z.2f}. With signs, that is {table1.close.signed} rows and
-    {table1.order.signed:z.2f}. In a typical row, ours scatter
+    of {table1.order.magnitudes:z.2f}. With signs, that is {table1.close.signed} of
+    {len(table1.rows)}, and {table1.order.signed:z.2f}. In a typical row, ours scatter
     {table1.spread.magnitudes.median():.0f} times as widely between seeds. The
     highest goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
     at {top.tau_mean} with them. The paper has {sum(printed_matches(pd.Series.idxmax))}, and chance
@@ -68,14 +68,14 @@ def replication(table1: train.Summary) -> str:
 
 def attacked() -> str:
     study = published(radii, "table1_radii")
-    signed, unsigned = (study.links("test_robust_risk", tau).rho for tau in train.TAUS)
+    signed, unsigned = (study.rho("test_robust_risk", tau) for tau in train.TAUS)
     return f"""**We found no clear link between that correlation and robustness.** The paper's
     comparison, of two defended networks, mostly goes its way without signs but not with them, on
     three seeds and within chance. Our own test attacks the nine rows
-    ({study.risks.seed.nunique()} seeds, {len(signed)} radii). The error then has a rank correlation
-    of {unsigned.min():+z.2f} to {unsigned.max():+z.2f} with the magnitude, which the paper's theory
-    concerns. With signs, as we planned, that is {signed.min():+.2f} to {signed.max():+.2f}, but it
-    is {study.links("unattacked", "tau_mean").rho.iloc[0]:+.2f} with no attack at all. The gap under
+    ({study.risks.seed.nunique()} seeds, {len(study.usable)} radii). The error then has a rank
+    correlation of {unsigned} with the magnitude, which the paper's theory
+    concerns. With signs, as we planned, that is {signed}, but it
+    is {study.rho("unattacked", "tau_mean")} with no attack at all. The gap under
     attack goes the other way. The rows also differ in depth and activation, and only a link near
     {study.detectable:.1f} would reliably show."""
 

@@ -11,6 +11,7 @@ from xlc_helpers import chapter, theory
 from xlc_helpers.claims.table1 import printed_table
 from xlc_helpers.measures import rank
 from xlc_helpers.runs.summaries import certify, features, measures, radii, train, unfamiliar
+from xlc_helpers.runs.summaries.words import span
 
 
 def write(folder, kind, settings, results=None, **tables):
@@ -19,6 +20,11 @@ def write(folder, kind, settings, results=None, **tables):
     record |= {key: {} for key in ("inputs", "versions", "hardware", "time")} | {"tables": tables}
     (folder / name).mkdir()
     (folder / name / "record.json").write_text(json.dumps(record))
+
+
+def test_a_range_whose_ends_print_alike_is_one_number():
+    assert span(pd.Series([1500, 2, 7])) == "2 to 1,500"
+    assert span(pd.Series([-0.716, -0.724]), "+.2f") == "-0.72"
 
 
 def test_other_protocols_against_closed_forms(tmp_path):
@@ -49,6 +55,7 @@ def test_saturated_radii_and_part_finished_seeds_are_left_out(tmp_path):
     np.testing.assert_allclose(found.p_value, [2 / 24, 2 / 24, np.nan])
     assert not found.clear.any()  # Four rows are too few, however well they agree.
     assert study.links("test_robust_risk", "tau_abs_mean").rho.tolist() == pytest.approx([1])
+    assert study.rho("test_robust_excess", "tau_mean") == "-1.00"
 
 
 def test_a_link_between_rows_can_be_reversed_within_them(tmp_path):

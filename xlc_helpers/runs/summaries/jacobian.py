@@ -7,16 +7,13 @@ import pandas as pd
 
 from xlc_helpers.plots.density import name
 from xlc_helpers.runs.summaries.study import Study
+from xlc_helpers.runs.summaries.words import span
 
 
 def _half_fooled(attacks: pd.DataFrame) -> float:
     """The radius that fools half, interpolated in its logarithm. NaN if no two radii bracket it."""
     fooled, logs = attacks.misclassified.cummax(), np.log(attacks.radius)
     return float(np.exp(np.interp(50, fooled, logs, left=np.nan, right=np.nan)))
-
-
-def _span(values: pd.Series) -> str:
-    return " to ".join(dict.fromkeys(f"{end:,.0f}" for end in (values.min(), values.max())))
 
 
 class Summary(Study):
@@ -63,8 +60,8 @@ class Summary(Study):
         """The networks' scale, as a sentence."""
         found = self.networks
         return (
-            f"Each kind has {_span(found.network.value_counts())} seeds, at widths "
-            f"{' or '.join(sorted(set(found.widths)))}, trained for {_span(found.epochs)} epochs."
+            f"Each kind has {span(found.network.value_counts())} seeds, at widths "
+            f"{' or '.join(sorted(set(found.widths)))}, trained for {span(found.epochs)} epochs."
         )
 
     @property
@@ -72,8 +69,8 @@ class Summary(Study):
         """The same, with the attack's."""
         found = self.networks
         return (
-            f"{self.training} Of {_span(found.n_attacked)} test images, "
-            f"{_span(100 - self.attacks.natural)}% are confident at a margin of "
+            f"{self.training} Of {span(found.n_attacked)} test images, "
+            f"{span(100 - self.attacks.natural)}% are confident at a margin of "
             f"{' or '.join(f'{gamma:g}' for gamma in sorted(set(found.gamma)))}."
         )
 

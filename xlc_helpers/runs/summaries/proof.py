@@ -7,6 +7,7 @@ import pandas as pd
 
 from xlc_helpers._statistics import detectable_correlation, proportion, spearman
 from xlc_helpers.runs.summaries.study import Study
+from xlc_helpers.runs.summaries.words import span
 
 CURVES = ("attacked", "certified", "by_recursion", "by_product")
 TRACKERS = ("tau_mean", "tau_abs_mean", "alignment_mean")
@@ -42,10 +43,9 @@ class Summary(Study):
         kinds = bent.activation.replace("relu6", "ReLU6").mask(bent.objective == "trades", "TRADES")
         deep, parts = bent.depth > _SHALLOW, []
         for (_, kind), rows in bent.groupby([deep, kinds.mask(deep, "")]):
-            shares = dict.fromkeys(f"{share:.0f}" for share in (rows.share.min(), rows.share.max()))
             depths = " and ".join(map(str, sorted(set(rows.depth))))
             where = f"for {kind} at depth {depths}" if kind else f"at depth {depths}"
-            parts.append(f"{' to '.join(shares)}% {where}")
+            parts.append(f"{span(rows.share)}% {where}")
         return "; ".join(parts)
 
     @cached_property

@@ -15,6 +15,7 @@ from xlc_helpers._statistics import (
 )
 from xlc_helpers.runs.summaries.study import Study
 from xlc_helpers.runs.summaries.train import ROW, TAUS
+from xlc_helpers.runs.summaries.words import span
 
 OUTCOMES = {
     "test_robust_risk": "adversarial test risk",
@@ -92,6 +93,10 @@ class Summary(Study):
         """One test of ``association`` or ``follow_ups``, at each usable radius."""
         tests = self.association if outcome in OUTCOMES else self.follow_ups
         return tests[(tests.outcome == outcome) & (tests.statistic == statistic)]
+
+    def rho(self, outcome: str, statistic: str) -> str:
+        """In words, the range of that test's correlation over the radii."""
+        return span(self.links(outcome, statistic).rho, "+z.2f")
 
     def resampled(self, statistic: str) -> pd.DataFrame:
         """At each radius, the middle 95% of the planned rho when whole seeds are redrawn."""

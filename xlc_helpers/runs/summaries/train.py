@@ -9,6 +9,7 @@ from xlc_helpers.claims import printed_table
 from xlc_helpers.plots.training import pairs_in
 from xlc_helpers.runs.summaries.selection import alternatives
 from xlc_helpers.runs.summaries.study import Study
+from xlc_helpers.runs.summaries.words import span
 
 ROW = ["depth", "activation"]
 RISKS = ["test_risk", "test_robust_risk", "test_robust_excess", "robust_gap"]
@@ -40,8 +41,7 @@ class Summary(Study):
     @property
     def seeds(self) -> str:
         """The number of seeds in a row, in words."""
-        fewest, most = self.rows.seeds.min(), self.rows.seeds.max()
-        return f"{fewest} to " * int(fewest < most) + f"{most} seed" + "s" * int(most > 1)
+        return f"{span(self.rows.seeds)} seed" + "s" * int(self.rows.seeds.max() > 1)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
