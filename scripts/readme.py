@@ -55,7 +55,7 @@ def replication(table1: train.Summary) -> str:
     off, top = table1.rows.gap_off.unstack(), table1.matches.top
     return f"""**Its gaps repeat to within
     {off.drop(columns="linear").abs().max().max():.1f} points** on all of CIFAR-10, with
-    {table1.seeds} to its 10, except that our linear networks' are up to {-off.linear.min():.1f}
+    {table1.seeds} a row like the paper, except that our linear networks' are up to {-off.linear.min():.1f}
     smaller. Without signs, a reading that we tried afterwards, its correlations repeat within a
     factor of two in {table1.close.magnitudes} of {len(table1.rows)} rows, with a rank correlation
     of {table1.order.magnitudes:z.2f}. With signs, that is {table1.close.signed} of
@@ -74,10 +74,12 @@ def attacked() -> str:
     three seeds and within chance. Our own test attacks the nine rows
     ({study.risks.seed.nunique()} seeds, {len(study.usable)} radii). The error then has a rank
     correlation of {unsigned} with the magnitude, which the paper's theory
-    concerns. With signs, as we planned, that is {signed}, but it
-    is {study.rho("unattacked", "tau_mean")} with no attack at all. The gap under
-    attack goes the other way. The rows also differ in depth and activation, and only a link near
-    {study.detectable:.1f} would reliably show."""
+    concerns. With signs, as we planned, that is {signed}. But it
+    is {study.rho("unattacked", "tau_mean")} with no attack at all, and allowing for that gives
+    {study.rho("partial", "tau_mean")}. The gap under attack leans the paper's way, at
+    {study.rho("robust_gap", "tau_mean")}. Of our {len(study.association)} planned tests,
+    {study.association.clear.sum()} differ from chance, but only a link near {study.detectable:.1f}
+    would reliably show. The rows also differ in depth and activation."""
 
 
 def cause() -> str:
