@@ -55,8 +55,9 @@ def replication(table1: train.Summary) -> str:
     off, top = table1.rows.gap_off.unstack(), table1.matches.top
     return f"""**Its gaps repeat to within
     {off.drop(columns="linear").abs().max().max():.1f} points** on all of CIFAR-10, with
-    {table1.seeds} a row like the paper, except that our linear networks' are up to {-off.linear.min():.1f}
-    smaller. Without signs, a reading that we tried afterwards, its correlations repeat within a
+    {table1.seeds} a row like the paper, except that our linear networks' are up to
+    {-off.linear.min():.1f} smaller.
+    Without signs, a reading that we tried afterwards, its correlations repeat within a
     factor of two in {table1.close.magnitudes} of {len(table1.rows)} rows, with a rank correlation
     of {table1.order.magnitudes:z.2f}. With signs, that is {table1.close.signed} of
     {len(table1.rows)}, and {table1.order.signed:z.2f}. In a typical row, ours scatter
