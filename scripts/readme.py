@@ -57,11 +57,13 @@ def replication(table1: train.Summary) -> str:
     {off.drop(columns="linear").abs().max().max():.1f} points** on all of CIFAR-10, with
     {table1.seeds} a row like the paper, except that our linear networks' are up to
     {-off.linear.min():.1f} smaller.
-    Without signs, a reading that we tried afterwards, its correlations repeat within a
+    Without signs, the closest of {len(table1.close)} readings and one that we tried afterwards,
+    its correlations repeat within a
     factor of two in {table1.close.magnitudes} of {len(table1.rows)} rows, with a rank correlation
     of {table1.order.magnitudes:z.2f}. With signs, that is {table1.close.signed} of
     {len(table1.rows)}, and {table1.order.signed:z.2f}. In a typical row, ours scatter
-    {table1.spread.magnitudes.median():.0f} times as widely between seeds. The
+    {table1.spread.magnitudes.median():.0f} times as widely between seeds, or
+    {table1.spread.both.median():.0f} times with a divisor that we take for a misprint. The
     highest goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
     at {top.tau_mean} with them. The paper has {sum(printed_matches(pd.Series.idxmax))}, and chance
     gives 1."""
@@ -73,12 +75,13 @@ def attacked() -> str:
     return f"""**We found no clear link between that correlation and robustness.** The paper's
     comparison, of two defended networks, mostly goes its way without signs but not with them, on
     three seeds and within chance. Our own test attacks the nine rows
-    ({study.risks.seed.nunique()} seeds, {len(study.usable)} radii). The error then has a rank
-    correlation of {unsigned} with the magnitude, which the paper's theory
-    concerns. With signs, as we planned, that is {signed}. But it
-    is {study.rho("unattacked", "tau_mean")} with no attack at all, and allowing for that gives
-    {study.rho("partial", "tau_mean")}. The gap under attack leans the paper's way, at
-    {study.rho("robust_gap", "tau_mean")}. Of our {len(study.association)} planned tests,
+    ({study.risks.seed.nunique()} seeds, {len(study.usable)} radii). With signs, as we planned, the
+    rank correlation with the error is {signed}, which leans against the paper. Without signs, as in
+    its theory, it is {unsigned}. Allowing for the error with no attack, which we did afterwards,
+    reverses both. The gap under attack leans the paper's way with signs
+    ({study.rho("robust_gap", "tau_mean")}), but not without. The error that the attack adds
+    has a link whose sign changes with the radius.
+    Of our {len(study.association)} planned tests,
     {study.association.clear.sum()} differ from chance, but only a link near {study.detectable:.1f}
     would reliably show. The rows also differ in depth and activation."""
 
@@ -178,7 +181,9 @@ def copulas(large: features.Summary) -> str:
     only what a 95% interval makes clear. Against assuming independence, it {tally(theirs)}. Against
     their histogram it wins {len(won)}, by a median {won.median():.2f} in log density, and loses
     {len(lost)}, by {-lost.median():.2f}, all at first layers or on MNIST. Tuning both keeps that
-    pattern. The appendix's full series, with a floor of ours, needs more data. Against independence
+    pattern. But the authors have up to {features.AUTHORS_MOST / theirs.n.max():.0f} times our
+    samples, and treat MNIST's tied values differently.
+    The appendix's full series, with a floor of ours, needs more data. Against independence
     it {tally(uncut)} here, but {tally(series)} on far fewer samples than the authors use."""
 
 

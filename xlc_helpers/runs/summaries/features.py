@@ -13,6 +13,7 @@ from xlc_helpers.runs.summaries.study import Study
 
 LAYER = ["run", "tap"]
 AUTHORS_FEWEST = 50_000 * 4 * 4  # Samples in the smallest of their CIFAR layers.
+AUTHORS_MOST = 50_000 * 32 * 32  # And in the largest.
 _UNCROPPED = "The network sees the whole of each picture"
 
 
