@@ -24,6 +24,7 @@ from xlc_helpers.runs.summaries import (
     unfamiliar,
 )
 from xlc_helpers.runs.summaries.features import tally
+from xlc_helpers.runs.summaries.words import span
 
 ROOT = Path(__file__).parents[1]
 README, PICTURE, RESULTS = ROOT / "README.md", "book/_static/table1.png", ROOT / "book" / "results"
@@ -61,10 +62,12 @@ def replication(table1: train.Summary) -> str:
     its correlations repeat within a
     factor of two in {table1.close.magnitudes} of {len(table1.rows)} rows, with a rank correlation
     of {table1.order.magnitudes:z.2f}. With signs, that is {table1.close.signed} of
-    {len(table1.rows)}, and {table1.order.signed:z.2f}. In a typical row, ours scatter
-    {table1.spread.magnitudes.median():.0f} times as widely between seeds, or
-    {table1.spread.both.median():.0f} times with a divisor that we take for a misprint. The
-    highest goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
+    {len(table1.rows)}, and {table1.order.signed:z.2f}. Our magnitudes scatter
+    {span(table1.spread.magnitudes, ".1f")} times as widely between seeds, with a median of
+    {table1.spread.magnitudes.median():.0f}. With the paper's printed divisor, which we take for a
+    misprint, they scatter {span(table1.spread.both, ".1f")} times as widely,
+    and match in {table1.close.both} rows. The highest correlation
+    goes with the largest gap at {top.tau_abs_mean} of {len(off)} depths without signs, and
     at {top.tau_mean} with them. The paper has {sum(printed_matches(pd.Series.idxmax))}, and chance
     gives 1."""
 
@@ -72,6 +75,7 @@ def replication(table1: train.Summary) -> str:
 def attacked() -> str:
     study = published(radii, "table1_radii")
     signed, unsigned = (study.rho("test_robust_risk", tau) for tau in train.TAUS)
+    added = [study.rho("test_robust_excess", tau) for tau in train.TAUS]
     return f"""**We found no clear link between that correlation and robustness.** The paper's
     comparison, of two defended networks, mostly goes its way without signs but not with them, on
     three seeds and within chance. Our own test attacks the nine rows
@@ -80,7 +84,7 @@ def attacked() -> str:
     its theory, it is {unsigned}. Allowing for the error with no attack, which we did afterwards,
     reverses both. The gap under attack leans the paper's way with signs
     ({study.rho("robust_gap", "tau_mean")}), but not without. The error that the attack adds
-    has a link whose sign changes with the radius.
+    has {added[0]} with signs, and {added[1]} without.
     Of our {len(study.association)} planned tests,
     {study.association.clear.sum()} differ from chance, but only a link near {study.detectable:.1f}
     would reliably show. The rows also differ in depth and activation."""
@@ -181,8 +185,9 @@ def copulas(large: features.Summary) -> str:
     only what a 95% interval makes clear. Against assuming independence, it {tally(theirs)}. Against
     their histogram it wins {len(won)}, by a median {won.median():.2f} in log density, and loses
     {len(lost)}, by {-lost.median():.2f}, all at first layers or on MNIST. Tuning both keeps that
-    pattern. But the authors have up to {features.AUTHORS_MOST / theirs.n.max():.0f} times our
-    samples, and treat MNIST's tied values differently.
+    pattern. On CIFAR the authors have up to {features.AUTHORS_MOST / theirs.n.max():.0f} times our
+    samples, though more samples favoured the histogram in our runs. They also treat MNIST's tied
+    values differently.
     The appendix's full series, with a floor of ours, needs more data. Against independence
     it {tally(uncut)} here, but {tally(series)} on far fewer samples than the authors use."""
 

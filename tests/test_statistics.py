@@ -48,6 +48,23 @@ def test_the_detectable_effect_is_found_four_times_in_five(n):
     assert found.mean() == pytest.approx(0.8, abs=0.01)
 
 
+def test_nine_ranks_are_judged_as_in_the_printed_tables():
+    # The two-sided 5% point for nine pairs is 0.700, so the next value down must miss it.
+    rows = pd.Series(range(9))
+    for order, rho, clear in [("012378654", 41 / 60, False), ("012378564", 0.7, True)]:
+        found = statistics.spearman(rows, pd.Series(map(int, order)))
+        assert found[0] == pytest.approx(rho) and (found[1] < 0.05) == clear
+
+
+def test_tied_ranks_get_scipys_exact_p_value():
+    x, y = pd.Series([1, 1, 2, 5, 3, 3]), pd.Series([9, 7, 7, 0, 8, 1])
+    expected = stats.permutation_test(
+        (x,), lambda a: stats.spearmanr(a, y).statistic, permutation_type="pairings"
+    )
+    np.testing.assert_allclose(statistics.spearman(x, y), [expected.statistic, expected.pvalue])
+    assert np.isnan(statistics.spearman(x, y.where(y > 0))).all()
+
+
 def test_a_partial_correlation_follows_from_the_three_plain_ones():
     x, y, z = np.random.default_rng(0).normal(size=(3, 12)).cumsum(axis=0)
     xy, xz, yz = np.corrcoef([x, y, z])[np.triu_indices(3, 1)]

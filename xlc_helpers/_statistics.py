@@ -1,5 +1,7 @@
 """Every 95% interval, and every correction for multiple tests."""
 
+import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,13 +30,27 @@ def detectable(low: Any, high: Any, freedom: Any = np.inf) -> Any:
     return (high - low) / 2 * (1 + stats.t.ppf(POWER, freedom) / t_half_width(1, freedom))
 
 
+@cache
+def _shuffled_products(x: tuple[float, ...], y: tuple[float, ...]) -> np.ndarray:
+    """The dot product under every pairing, or under 9! random ones if there are more."""
+    return stats.permutation_test(
+        (x,),
+        lambda shuffled, axis: shuffled @ np.array(y),
+        permutation_type="pairings",
+        n_resamples=math.factorial(9),
+        random_state=0,
+    ).null_distribution
+
+
 def spearman(x: Any, y: Any) -> tuple[float, float]:
-    """The rank correlation of two Series, and its permutation p-value, which suits a few rows."""
-    if min(x.nunique(), y.nunique()) < 2:
+    """The rank correlation of two Series, and its permutation p-value, exact up to nine rows."""
+    if min(x.nunique(), y.nunique()) < 2 or x.hasnans or y.hasnans:
         return np.nan, np.nan
-    method = stats.PermutationMethod(n_resamples=9999, random_state=0)
-    test = stats.pearsonr(x.rank(), y.rank(), method=method)
-    return test.statistic, test.pvalue
+    x, y = x.rank().to_numpy(), y.rank().to_numpy()
+    # The null takes seconds, but depends only on the ties, so most tests share one.
+    null = _shuffled_products(tuple(sorted(x)), tuple(sorted(y)))
+    tail = max(1, min((null >= x @ y).sum(), (null <= x @ y).sum()))
+    return stats.pearsonr(x, y).statistic, min(1.0, 2 * tail / len(null))
 
 
 def partial_correlation(x: ArrayLike, y: ArrayLike, given: ArrayLike) -> tuple[float, float]:

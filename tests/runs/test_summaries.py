@@ -216,6 +216,18 @@ def test_leads_pair_subsets_at_the_largest_sample(tmp_path):
     assert found.to_dict() == {"lead": {"a": 1, "b": 4}, "capped": {"a": False, "b": True}}
 
 
+def test_the_lead_at_each_size_is_the_first_taps(tmp_path):
+    rows = [
+        {"tap": tap, "n": n, "subset": subset, "method": method, "gain": gain + subset}
+        for tap, n, lead in [(0, 4, 3), (0, 9, -1), (1, 4, 50), (1, 9, 50)]
+        for method, gain in [("ours", lead + n), ("rival", n)]
+        for subset in (0, 1)
+    ]
+    table = pd.DataFrame(rows).to_dict("list")
+    write(tmp_path, "features", {"arch": "resnet18", "dataset": "mnist"}, streamed=table)
+    assert features.summarise(tmp_path).lead_by_size("ours", "rival").to_dict() == {4: 3, 9: -1}
+
+
 def test_a_higher_limit_is_compared_on_the_subsets_that_were_repeated(tmp_path):
     leads = {"usual": {"a": 1, "b": 2, "c": 9, "d": 0.5}, "larger": {"c": 4, "a": 0.25}}
     for name, each in leads.items():

@@ -126,6 +126,11 @@ class Summary(Study):
         found = self.streamed(against=against, renormalised=renormalised)
         return found[found.method == method]
 
+    def lead_by_size(self, method: str, against: str) -> pd.Series:
+        """At the first tap, the median over runs of a method's lead, for each ``n``."""
+        curve = self.streamed(against=against, curve=True)
+        return curve[(curve.method == method) & (curve.tap == 0)].groupby("n").gain.median()
+
     def leads(self, method: str, against: str) -> pd.DataFrame:
         """Each subset's ``lead`` at the largest ``n``, and whether the rival was ``capped``."""
         fits = self.streamed_fits.set_index(["method", *LAYER, "channels"])
