@@ -225,7 +225,8 @@ def test_the_lead_at_each_size_is_the_first_taps(tmp_path):
     ]
     table = pd.DataFrame(rows).to_dict("list")
     write(tmp_path, "features", {"arch": "resnet18", "dataset": "mnist"}, streamed=table)
-    assert features.summarise(tmp_path).lead_by_size("ours", "rival").to_dict() == {4: 3, 9: -1}
+    found = features.summarise(tmp_path).lead_by_size("ours", "rival")
+    assert found.to_dict() == {"lead": {4: 3, 9: -1}, "subsets": {4: 2, 9: 2}}
 
 
 def test_a_higher_limit_is_compared_on_the_subsets_that_were_repeated(tmp_path):

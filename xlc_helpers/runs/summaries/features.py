@@ -120,16 +120,21 @@ class Summary(Study):
         return found.reset_index([*LAYER, "n"]).reset_index(drop=True)
 
     def streamed_gains(
-        self, method: str, against: str | None = None, *, renormalised: bool = False
+        self,
+        method: str,
+        against: str | None = None,
+        *,
+        curve: bool = False,
+        renormalised: bool = False,
     ) -> pd.DataFrame:
         """One method's rows of ``streamed``."""
-        found = self.streamed(against=against, renormalised=renormalised)
+        found = self.streamed(against=against, curve=curve, renormalised=renormalised)
         return found[found.method == method]
 
-    def lead_by_size(self, method: str, against: str) -> pd.Series:
-        """At the first tap, the median over runs of a method's lead, for each ``n``."""
-        curve = self.streamed(against=against, curve=True)
-        return curve[(curve.method == method) & (curve.tap == 0)].groupby("n").gain.median()
+    def lead_by_size(self, method: str, against: str) -> pd.DataFrame:
+        """For each ``n`` at the first tap, the median ``lead`` over runs, and their ``subsets``."""
+        first = self.streamed_gains(method, against, curve=True).query("tap == 0")
+        return first.groupby("n").agg(lead=("gain", "median"), subsets=("subsets", "max"))
 
     def leads(self, method: str, against: str) -> pd.DataFrame:
         """Each subset's ``lead`` at the largest ``n``, and whether the rival was ``capped``."""
