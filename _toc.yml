@@ -69,6 +69,7 @@ parts:
       - file: book/manual/measures
       - file: book/manual/howto_rank
       - file: book/manual/theory
+      - file: book/manual/certificates
       - file: book/manual/formats
       - file: book/manual/benchmarks
       - file: book/manual/api
