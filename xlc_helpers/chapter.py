@@ -26,6 +26,7 @@ from xlc_helpers._files import enclosing_book, packaged_book
 from xlc_helpers._threads import share_cores
 from xlc_helpers.plots import style
 from xlc_helpers.plots.narrow import narrowed
+from xlc_helpers.records import RUN_LOG
 
 __all__ = ["check", "figure", "results", "say", "sci", "setup", "skip", "slider", "table", "text"]
 
@@ -161,7 +162,8 @@ def figure(fig: Figure, *, caption: str, alt: str) -> None:
         alt: What it looks like, in plain text.
     """
     _release(fig)
-    small = narrowed(fig)
+    # No phone reads the notebooks that a sweep leaves, and the copy costs more than a small run.
+    small = None if RUN_LOG in os.environ else narrowed(fig)
     width, encoded = round(100 * fig.get_figwidth()), _png(fig, dpi=150)
     legible = round(_LEGIBLE * 100 * (small or fig).get_figwidth())
     # The book's renderer drops the alt text of a plain image, but keeps HTML as it is.

@@ -49,6 +49,18 @@ def test_the_record_holds_the_public_measures_of_the_same_network(tmp_path):
     assert set(record.table("left_out").measure) == {f"power_law_{k}" for k in VARIANTS}
 
 
+def test_labels_are_moved_and_weights_scaled_as_asked(tmp_path, monkeypatch):
+    clean = "__import__('xlc_helpers').data.load('digits', limit=200).y_train"
+    body = f"dict(moved=(y != {clean}).sum(), start=initial.weights[0].norm())"
+    given = {"epochs": 1, "measure": plugin(tmp_path, monkeypatch, "seen", body)}
+    plain, other = (
+        run(tmp_path, **given, **more).results
+        for more in ({}, {"label_noise": 0.25, "init_scale": 3})
+    )
+    assert (plain["own_moved"], other["own_moved"]) == (0, 50)
+    assert other["own_start"] == pytest.approx(3 * plain["own_start"])
+
+
 def test_a_network_that_misses_the_loss_says_so(tmp_path):
     assert run(tmp_path, epochs=1).results["reached"] is False
 

@@ -121,7 +121,8 @@ def imagenette_folder() -> Path:
 def _read(path: Path) -> np.ndarray:
     if not path.is_file():
         raise _damaged(path, "it is missing")
-    return np.fromfile(path, dtype=np.uint8)
+    # Mapped, since a copy of every image would cost a small run a fifth of its time.
+    return np.memmap(path, np.uint8, "c") if path.stat().st_size else np.empty(0, np.uint8)
 
 
 def _damaged(path: Path, reason: str) -> ValueError:

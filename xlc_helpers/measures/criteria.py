@@ -12,6 +12,30 @@ from xlc_helpers.measures.kendall import group_ids, ranks, stacked
 LEAST_PAIRS = 12  # Dziugaite et al.'s threshold on an environment's effective number of pairs.
 
 
+class Criteria:
+    """Both, for networks that are compared along the first ``axes`` columns of ``codes`` alone."""
+
+    def __init__(
+        self, outcome: np.ndarray, codes: np.ndarray, axes: int, test_size: int | None
+    ) -> None:
+        ids = group_ids(codes[:, axes:])
+        self.blocks = [ids == k for k in np.unique(ids)]
+        self.outcome, self.codes = outcome, codes[:, :axes]
+        self.errors = [SignErrors(outcome[b], self.codes[b], test_size) for b in self.blocks]
+
+    def of(self, measure: np.ndarray) -> dict[str, float]:
+        pairs = zip(self.errors, self.blocks, strict=True)
+        found = pd.DataFrame([errors.of(measure[block]) for errors, block in pairs])
+        mean, worst = found[0].mean(), found[1].max()
+        return {"sign_error": mean, "worst_sign_error": worst, "cmi": self.cmi(measure)}
+
+    def cmi(self, measure: np.ndarray) -> float:
+        each = (
+            conditional_information(measure[b], self.outcome[b], self.codes[b]) for b in self.blocks
+        )
+        return pd.Series(each).mean()
+
+
 class SignErrors:
     """Dziugaite et al.'s sign error, for one outcome on a grid whose settings are ``codes``.
 

@@ -12,8 +12,8 @@ from xlc_helpers import correlation
 from xlc_helpers._checks import require_choice, require_int
 from xlc_helpers._device import full_precision
 from xlc_helpers.correlation.alignment_table import alignments
-from xlc_helpers.measures import activations, balance, power_law, sharpness, weights
-from xlc_helpers.measures.names import NORMS, OVER_MARGIN, SHARPNESS, VARIANTS
+from xlc_helpers.measures import activations, balance, curvature, power_law, sharpness, weights
+from xlc_helpers.measures.names import CURVATURE, NORMS, OVER_MARGIN, SHARPNESS, VARIANTS
 from xlc_helpers.models.loading.sources import Source, as_module
 from xlc_helpers.models.reading.behaviour import fault
 from xlc_helpers.models.reading.folding import folded
@@ -32,6 +32,7 @@ SLOW = {
     "features": ("tail", "dependence"),
     "jacobian_norm": ("jacobian_norm",),
     "sharpness": SHARPNESS,
+    "curvature": CURVATURE,
 }
 _NO_INITIAL = "it needs initial=, the network before training"
 _NO_PAIR = "no layer's outputs are the next one's inputs"
@@ -61,6 +62,7 @@ def evaluate(
     *,
     layers: Sequence[str] | None = None,
     skip: Sequence[str] = (),
+    n_train: int | None = None,
     seed: int = 0,
 ) -> Measured:
     """Every measure that applies to a classifier, under its name in records.
@@ -75,8 +77,10 @@ def evaluate(
         y: Their integer labels, of shape (n,), counted from 0.
         initial: The same network before training, for the distances from it.
         layers: The modules whose outputs are the features, by their names in ``named_modules()``.
-        skip: Slow parts to leave out: ``"features"``, ``"jacobian_norm"`` or ``"sharpness"``.
-        seed: Fixes the examples and the noise of sharpness.
+        skip: Slow parts to leave out: ``"features"``, ``"jacobian_norm"``, ``"sharpness"`` or
+            ``"curvature"``.
+        n_train: The size of the training set, if ``x`` is only a part. The curvature grows with it.
+        seed: Fixes the examples of sharpness and of the curvature, and the former's noise.
 
     Example:
         >>> found = measures.evaluate(net, digits.x_train, digits.y_train)
@@ -90,8 +94,10 @@ def evaluate(
     for part in skip:
         require_choice("part to skip", part, SLOW)
     net, y = prepared(as_module(model), x, y, fixed=False)
+    if n_train is not None:
+        require_int("n_train", n_train, len(y))
     with torch.inference_mode(False), full_precision():
-        work = _Evaluation(net, x, y, seed)
+        work = _Evaluation(net, x, y, n_train or len(y), seed)
         work.omit([name for part in skip for name in SLOW[part]], "it was skipped")
         # A misspelt layer, or the wrong initial network, is the caller's to mend.
         if layers is not None:
@@ -110,8 +116,8 @@ def _names(measures: Iterable[str]) -> list[str]:
 class _Evaluation:
     """One network's measures. A step raises ``ValueError`` to leave the rest of its own out."""
 
-    def __init__(self, net: nn.Module, x: Tensor, y: Tensor, seed: int) -> None:
-        self.net, self.x, self.y, self.seed = net, x, y, seed
+    def __init__(self, net: nn.Module, x: Tensor, y: Tensor, n_train: int, seed: int) -> None:
+        self.net, self.x, self.y, self.n_train, self.seed = net, x, y, n_train, seed
         self.values: dict[str, float] = {}
         self.left_out: dict[str, str] = {}
         self.hidden: list[np.ndarray] | None = None
@@ -138,6 +144,7 @@ class _Evaluation:
             ([*NORMS, *OVER_MARGIN, "log_spectral_bound"], self.norms),
             (["jacobian_norm"], self.jacobian),
             (SHARPNESS, self.noise),
+            (CURVATURE, self.curvature),
         ]
 
     def attempt(self, measures: Sequence[str], step: Callable[[], None]) -> None:
@@ -159,8 +166,8 @@ class _Evaluation:
 
     def add_layered(self, measure: str, by_layer: Iterable[float], otherwise: str) -> None:
         each = list(by_layer) or [math.nan]
-        ends = float(np.mean(each)), each[0], each[-1]
-        self.add(dict(zip(VARIANTS[measure], ends, strict=True)), otherwise)
+        ends = float(np.mean(each)), each[0], each[-1], float(np.mean(np.abs(each)))
+        self.add(dict(zip(VARIANTS[measure], ends, strict=False)), otherwise)
 
     @property
     def layout(self) -> Layout:
@@ -235,6 +242,9 @@ class _Evaluation:
 
     def jacobian(self) -> None:
         self.add({"jacobian_norm": activations.jacobian_norm(self.net, self.x)})
+
+    def curvature(self) -> None:
+        self.add(curvature.curvature_measures(self.graph, self.x, self.n_train, self.seed))
 
     def noise(self) -> None:
         sd = sharpness.tolerated_noise(self.graph, self.x, self.y, self.seed)

@@ -10,7 +10,7 @@ import pandas as pd
 from xlc_helpers import _plugins
 from xlc_helpers._checks import require_choice, require_int, unknown
 from xlc_helpers._statistics import bootstrap_interval
-from xlc_helpers.measures.criteria import SignErrors, conditional_information
+from xlc_helpers.measures.criteria import Criteria
 from xlc_helpers.measures.kendall import Comparisons, codes_of, group_ids, require_few_enough
 from xlc_helpers.measures.names import OWN, VARIANTS
 
@@ -31,6 +31,7 @@ def rank(
     outcome: str = "gap",
     score: str = "granulated",
     axes: Sequence[str] = AXES,
+    within: Sequence[str] = (),
     seed: int = 0,
     columns: Sequence[str] | None = None,
     baseline: str | None = None,
@@ -57,6 +58,8 @@ def rank(
         outcome: The column to predict.
         score: ``"granulated"`` or ``"kendall"``.
         axes: The columns that hold the grid's settings. With the seed, they identify a network.
+        within: Further settings, such as the data set, across which no networks are compared. Each
+            of their values counts the same.
         seed: Fixes the bootstrap.
         columns: The measures to rank. By default, xlc's and those that begin with ``own_``.
         baseline: The measure from which leads are taken. By default, weight correlation if ranked.
@@ -64,8 +67,9 @@ def rank(
             outcomes, which must be in points, differ by no more than sampling noise.
 
     Example:
-        >>> grid = runs.load(chapter.results(None, "ranking"))
-        >>> ranked = measures.rank(grid, axes=["model", "augment", "lr"]).set_index("measure")
+        >>> grid = pd.read_csv(chapter.results(None, "ranking") / "networks.csv")
+        >>> axes = ["model", "limit", "label_noise", "augment", "init_scale", "weight_decay"]
+        >>> ranked = measures.rank(grid, axes=axes, within=["dataset"]).set_index("measure")
         >>> float(ranked.lead["weight_correlation"])  # Leads are measured from it.
         0.0
     """
@@ -73,23 +77,27 @@ def rank(
     require_int("seed", seed, 0)
     if test_size is not None:
         require_int("test_size", test_size, 1)
-    _check_table(runs, outcome, axes)
-    measures = _measures(runs, outcome, columns)
-    first, later = _split(runs, outcome, axes, [n for each in measures.values() for n in each])
+    _check_table(runs, outcome, axes, within)
+    measures, settings = _measures(runs, outcome, columns), [*axes, *within]
+    first, later = _split(runs, outcome, settings, [n for each in measures.values() for n in each])
     measures |= {name: (name,) for name in REFERENCES if name in later and name != outcome}
     if baseline is not None:
         require_choice("baseline", baseline, measures)
     choosing, scoring = (
-        Comparisons(codes_of(each[list(axes)]), each["seed"].to_numpy(), score == "granulated")
+        Comparisons(
+            codes_of(each[list(axes)]),
+            group_ids(codes_of(each[["seed", *within]])),
+            score == "granulated",
+        )
         if len(each)
         else None
         for each in (first, later)
     )
     assert scoring is not None
     # A cell's networks are alike, so they are resampled together.
-    codes, y = codes_of(later[list(axes)]), _numbers(later, outcome)
+    codes, y = codes_of(later[settings]), _numbers(later, outcome)
     cells, random = group_ids(codes), np.random.default_rng(seed)
-    n, errors = cells.max() + 1, SignErrors(y, codes, test_size)
+    n, criteria = cells.max() + 1, Criteria(y, codes, len(axes), test_size)
     counts = random.multinomial(n, np.full(n, 1 / n), RESAMPLES).astype(float)
     rows, draws, few = [], {}, {}
     for name, variants in measures.items():
@@ -98,9 +106,7 @@ def rank(
         draws[name], used = scoring.scores(x, y, counts, cells)
         if 0 < (compared := len(set(cells[used]))) < LEAST_CELLS:
             draws[name][1:], few[name] = np.nan, compared
-        mean, worst = errors.of(x)
-        cmi = conditional_information(x, y, codes)
-        rows.append((row, {"sign_error": mean, "worst_sign_error": worst, "cmi": cmi}))
+        rows.append((row, criteria.of(x)))
     if few:
         which = "" if len(few) == len(rows) else f" for {', '.join(map(str, few))}"
         warnings.warn(
@@ -112,7 +118,7 @@ def rank(
     base = draws.get(BASELINE if baseline is None else baseline, np.nan)
     # The larger the grid, the less one draw of noise differs from another.
     noise = random.random((np.clip(_NOISE_DRAWS * 250 // len(y), 3, _NOISE_DRAWS), len(y)))
-    chance = {"cmi_chance": np.mean([conditional_information(each, y, codes) for each in noise])}
+    chance = {"cmi_chance": np.mean([criteria.cmi(each) for each in noise])}
     table = pd.DataFrame(
         row | _interval("score", found) | _interval("lead", found - base) | more | chance
         for (row, more), found in zip(rows, draws.values(), strict=True)
@@ -164,11 +170,16 @@ def _without_stale_measures(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(**{n: runs[n].mask(stale) for n in runs if str(n).startswith(OWN)})
 
 
-def _check_table(runs: pd.DataFrame, outcome: str, axes: Sequence[str]) -> None:
+def _check_table(
+    runs: pd.DataFrame, outcome: str, axes: Sequence[str], within: Sequence[str]
+) -> None:
     if not isinstance(runs, pd.DataFrame):
         raise ValueError("runs must be a DataFrame with a row for each network.")
     if isinstance(axes, str) or not len(axes):
         raise TypeError(f"axes must be a list of settings, such as {list(AXES[:2])}.")
+    if isinstance(within, str):
+        raise TypeError(f"within must be a list of settings; write [{within!r}].")
+    axes = [*axes, *within]
     if runs.columns.has_duplicates:
         raise ValueError(f"runs has two columns {runs.columns[runs.columns.duplicated()][0]!r}.")
     if "seed" not in runs or runs["seed"].isna().any():

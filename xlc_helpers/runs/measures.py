@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import pandas as pd
+import torch
 from filelock import FileLock
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from xlc_helpers import _plugins, correlation, data, models, training
+from xlc_helpers._device import generator
 from xlc_helpers._options import Choice
 from xlc_helpers.measures import evaluate
 from xlc_helpers.measures.names import OWN
@@ -26,6 +28,7 @@ from xlc_helpers.training.metrics import natural_metrics, robust_metrics, splits
 
 NETWORKS = "networks"
 _AFTER_TRAINING = {"measure": None, "test_limit": None, "robust_size": 0}
+_MISLABELLING = 5  # Its random stream.
 _EVALUATED = 4000  # Training examples that the measures see.
 
 
@@ -41,6 +44,8 @@ class MeasuresSettings(TrainSettings):
     stop_loss: float | None = Field(0.1, gt=0)
     robust_size: int = Field(2000, ge=1)
     test_limit: int | None = Field(None, ge=1)
+    label_noise: float = Field(0.0, ge=0, le=1)
+    init_scale: float = Field(1.0, gt=0)
     measure: str | None = None
 
     @model_validator(mode="after")
@@ -64,8 +69,18 @@ def run(settings: MeasuresSettings, *, progress: bool = True) -> Record:
     The trained network is kept under ``out``, so a run with a new ``measure`` trains nothing.
     """
     dataset = settings.load_data(settings.size, (settings.limit, settings.test_limit))
-    with open_run(settings, {"data": dataset.fingerprint, "revision": "2"}) as opened:
-        return opened.record or _measure(settings, dataset, opened, progress)
+    with open_run(settings, {"data": dataset.fingerprint, "revision": "3"}) as opened:
+        return opened.record or _measure(
+            settings, _mislabelled(dataset, settings), opened, progress
+        )
+
+
+def _mislabelled(dataset: data.Dataset, settings: MeasuresSettings) -> data.Dataset:
+    """With a share of the training labels moved to other classes at random."""
+    y, random = dataset.y_train.clone(), generator(settings.seed, _MISLABELLING)
+    rows = torch.randperm(len(y), generator=random)[: round(settings.label_noise * len(y))]
+    y[rows] += torch.randint(1, dataset.n_classes, rows.shape, generator=random)
+    return replace(dataset, y_train=y % dataset.n_classes)
 
 
 def _measure(
@@ -73,6 +88,9 @@ def _measure(
 ) -> Record:
     initial = standardise(build(settings, dataset), dataset.x_train)
     require_deterministic(initial, dataset.x_train)  # Refuse it now, and not after the training.
+    for weight in initial.parameters():
+        if weight.ndim > 1:
+            weight.detach().mul_(settings.init_scale)
     network = standardise(build(settings, dataset), dataset.x_train)
     network.load_state_dict(initial.state_dict())  # Old weight_norm cannot be deep-copied.
     # Test data decide nothing here, and measuring them after each epoch would dominate the cost.
@@ -92,6 +110,7 @@ def _measure(
             device=settings.device,
             checkpoint=kept,
             progress=progress,
+            correlations=False,
             **settings.options(),
         )
     opened.restart_clock(fit.seconds, fit.cpu_seconds)
@@ -109,7 +128,7 @@ def _measure(
     }
     models.save(network, opened.folder / WEIGHTS_FILE)
     x, y = splits_of(dataset, _EVALUATED)["train"]
-    found = evaluate(network, x, y, initial, seed=settings.seed)
+    found = evaluate(network, x, y, initial, n_train=len(dataset.y_train), seed=settings.seed)
     tables = {"left_out": pd.DataFrame(list(found.left_out.items()), columns=["measure", "reason"])}
     if {"tau_mean", "alignment_mean"} <= set(found):
         pairs = correlation.alignment(network, example=x[:2])

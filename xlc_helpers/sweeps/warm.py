@@ -15,13 +15,30 @@ from importlib import import_module
 from pathlib import Path
 from typing import TypeGuard
 
+import nbformat
+
 from xlc_helpers.sweeps import execute
 from xlc_helpers.sweeps.kernel import fork_kernel
 from xlc_helpers.sweeps.launch import STALE
 
 # What a kernel, and then a run, would import only once they had started.
-_KERNEL = ("ipykernel.kernelapp", "ipykernel.ipkernel", "ipykernel.debugger")
-_RUN = ("torch._dynamo", "sklearn.datasets", "matplotlib.pyplot", "matplotlib.backends.backend_agg")
+_KERNEL = (
+    "ipykernel.kernelapp",
+    "ipykernel.ipkernel",
+    "ipykernel.debugger",
+    "IPython.core.debugger",
+    "IPython.extensions.storemagic",
+    "sqlite3",
+)
+_RUN = (
+    "torch._dynamo",
+    "sklearn.datasets",
+    "matplotlib.pyplot",
+    "matplotlib.backends.backend_agg",
+    "tabulate",
+    "pandas.io.formats.html",
+    "pyarrow.pandas_compat",
+)
 
 
 def serve(modules: list[str]) -> None:
@@ -53,6 +70,7 @@ def _preload(modules: list[str]) -> bool:
     for name in (*_KERNEL, *modules, *(_RUN if any(".runs." in m for m in modules) else ())):
         with suppress(Exception):  # It may be no module; or the notebook will show the error.
             import_module(name)
+    _fill_caches()
     gc.freeze()  # A fork's collector would otherwise touch, and so copy, every page.
     if (torch := sys.modules.get("torch")) is None:
         return True
@@ -63,6 +81,13 @@ def _preload(modules: list[str]) -> bool:
         os._exit(0)
     finally:
         os._exit(1)
+
+
+def _fill_caches() -> None:
+    """Build what every job would: the checker of notebooks, and the parser of figures' maths."""
+    nbformat.validate(nbformat.v4.new_notebook())
+    if mathtext := sys.modules.get("matplotlib.mathtext"):
+        mathtext.MathTextParser("path").parse(r"$\hat\tau\times10^{-2}$")
 
 
 def _edited_since(started: int) -> bool:

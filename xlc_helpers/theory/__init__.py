@@ -8,6 +8,7 @@ from xlc_helpers.theory.bounds import (
     mcallester_bound,
 )
 from xlc_helpers.theory.gaussian import gaussian_kl, gaussian_kl_lower_bound
+from xlc_helpers.theory.laplace import layer_information
 from xlc_helpers.theory.recursion import correlation_kl, correlation_kl_gradient, max_common_tau
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "gaussian_kl_lower_bound",
     "inverted_kl_bound",
     "kl_inverse",
+    "layer_information",
     "margin_bound",
     "max_common_tau",
     "mcallester_bound",

@@ -55,6 +55,7 @@ def fit(
     device: str | torch.device = "auto",
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    correlations: bool = True,
     **options: Any,
 ) -> Fit:
     """Train ``model`` in place on ``device``, leaving it there with its last epoch's weights.
@@ -71,6 +72,7 @@ def fit(
         device: ``"cpu"``, a GPU such as ``"cuda"``, or ``"auto"``.
         checkpoint: A file in which to keep the state.
         progress: Whether to show a progress bar.
+        correlations: Whether the history has Eq. 31. In a short epoch it is much of the cost.
         **options: Fields of ``Protocol``. Its ``eps`` is a length in the data's units, as for
             ``robustness.pgd``.
 
@@ -89,7 +91,8 @@ def fit(
     note_seen(model, None if dataset.has_split else mark(dataset.x_train[0]))
     net = classifier(model.to(where), dataset.x_train)
     splits = {k: (x.to(where), y.to(where)) for k, (x, y) in metrics.splits_of(dataset).items()}
-    watch, optimiser = _Watch(net, splits, protocol), make_optimiser(model, protocol)
+    watch = _Watch(net, splits, protocol, correlations)
+    optimiser = make_optimiser(model, protocol)
 
     saved = None
     if checkpoint is not None:
@@ -142,9 +145,9 @@ class _Watch:
     """The fixed examples that are measured after each epoch."""
 
     def __init__(
-        self, model: nn.Module, splits: dict[str, metrics.Split], protocol: Protocol
+        self, model: nn.Module, splits: dict[str, metrics.Split], protocol: Protocol, taus: bool
     ) -> None:
-        self.model, self.protocol = model, protocol
+        self.model, self.protocol, self.taus = model, protocol, taus
         self.natural = splits | {
             "train": metrics.subset(splits["train"], protocol.epoch_train_size)
         }
@@ -158,7 +161,9 @@ class _Watch:
         row |= metrics.natural_metrics(self.model, self.natural, self.protocol.gamma)
         if self.attacked:
             row |= metrics.robust_metrics(self.model, self.attacked, self.protocol.attack)
-        return row | metrics.tau_metrics(self.model, self.natural["train"][0])
+        if self.taus:
+            row |= metrics.tau_metrics(self.model, self.natural["train"][0])
+        return row
 
 
 def _check(model: nn.Module, dataset: Dataset, protocol: Protocol) -> None:
