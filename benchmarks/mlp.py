@@ -67,7 +67,9 @@ def pgd(cifar: data.Dataset) -> Rows:
             "foolbox": partial(peer.run, wrapped, x, y, epsilon=EPS),
             "plain autograd": partial(plain_ascent, net, x, torch.zeros_like(x), y, size),
         }
-        rows += compare(f"L2 PGD-40, batch {len(y):,}, depth {depth}", race(work, 3))
+        rows += compare(
+            f"L2 PGD-40, batch {len(y):,}, depth {depth}", race(work, 9 if depth == 2 else 3)
+        )
     return rows
 
 

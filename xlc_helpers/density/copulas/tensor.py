@@ -24,6 +24,8 @@ T = TypeVar("T")
 MAX_ENTRIES = 2**24
 _BLOCK = 1024  # Rows whose basis values are computed together.
 _CHUNK_FLOATS = 2**16  # Size of A and of B, so that both stay in the processor's cache.
+# A truncated series has many short products. With more rows in each, threads wait less for Python.
+_TRUNCATED = 4
 _ROWS_PER_THREAD = 16_384
 
 
@@ -52,11 +54,12 @@ def moments(u: Array, basis: Basis, terms: Terms) -> Array:
         products = [np.empty(where.shape) for where in places]
         for _, left, right in _halves(u[rows], basis, terms):
             for (a, b), block, product in zip(terms.blocks, sums, products, strict=True):
-                block += np.matmul(left[a], right[b].T, out=product)
+                # Unlike matmul, dot lets other threads run even when its result is small.
+                block += np.dot(left[a], right[b].T, out=product)
         return sums
 
     out = np.zeros(terms.n_terms**terms.dim)
-    for where, *parts in zip(places, *_spread(total, len(u), terms), strict=True):
+    for where, *parts in zip(places, *_spread(total, len(u)), strict=True):
         out[where] = sum(parts) / len(u)
     return out.reshape((terms.n_terms,) * terms.dim)
 
@@ -74,7 +77,7 @@ def series(u: Array, basis: Basis, terms: Terms, coefficients: Array) -> Array:
                 np.matmul(matrix, right[b], out=product[a])
             np.einsum("km,km->m", left, product, out=out[rows][where])
 
-    _spread(fill, len(u), terms)
+    _spread(fill, len(u))
     return out
 
 
@@ -99,10 +102,12 @@ def slabs(tensor: Array) -> Iterator[slice]:
 def _halves(u: Array, basis: Basis, terms: Terms) -> Iterator[tuple[slice, Array, Array]]:
     """Yield A and B for one chunk of rows after another, in the same two buffers."""
     sizes = len(terms.left.index), len(terms.right.index)
-    chunk = min(_BLOCK, 1 << max(7, (_CHUNK_FLOATS // sizes[1]).bit_length() - 1))
+    more = _TRUNCATED if len(terms.blocks) > 1 else 1
+    block, floats = more * _BLOCK, more**2 * _CHUNK_FLOATS
+    chunk = min(block, 1 << max(7, (floats // sizes[1]).bit_length() - 1))
     buffers = [_aligned(size * chunk) for size in sizes]
-    for start in range(0, len(u), _BLOCK):
-        values = basis(np.ascontiguousarray(u[start : start + _BLOCK].T, dtype=np.float64))
+    for start in range(0, len(u), block):
+        values = basis(np.ascontiguousarray(u[start : start + block].T, dtype=np.float64))
         for offset in range(0, values.shape[2], chunk):
             part = values[:, :, offset : offset + chunk]
             rows = slice(start + offset, start + offset + part.shape[2])
@@ -126,11 +131,10 @@ def one_thread() -> AbstractContextManager:
     return _blas().limit(limits=1)
 
 
-def _spread(work: Callable[[slice], T], n: int, terms: Terms) -> list[T]:
+def _spread(work: Callable[[slice], T], n: int) -> list[T]:
     """Share the rows among as many threads as BLAS may use; its own gain nothing at this size."""
     allowed = min((library["num_threads"] for library in _blas().info()), default=1)
-    # A truncated series' products are so short that threads would only queue for the interpreter.
-    workers = max(1, min(allowed, n // _ROWS_PER_THREAD)) if len(terms.blocks) == 1 else 1
+    workers = max(1, min(allowed, n // _ROWS_PER_THREAD))
     with one_thread():
         if workers == 1:
             return [work(slice(0, n))]
