@@ -101,6 +101,16 @@ def test_data_tables_match_their_definitions(report, trained, digits):
     )
 
 
+def test_the_curvature_is_that_of_the_measures(report, trained, digits):
+    (row,) = report.tables["curvature"].to_dict("records")
+    assert (row["n"], row["n_train"]) == (1000, len(digits.y_train))
+    rows = np.random.default_rng(0).permutation(row["n_train"])[:1000]
+    x, y, slow = digits.x_train[rows], digits.y_train[rows], ["features", "sharpness"]
+    found = measures.evaluate(trained, x, y, n_train=row["n_train"], skip=slow)
+    for name in ("layer_information", "curvature_trace"):
+        assert row[name] == pytest.approx(found[name], rel=1e-4)
+
+
 def test_no_time_gives_small_samples_and_says_so(trained):
     before, random = copy.deepcopy(trained.state_dict()), torch.get_rng_state()
     found = audit.run(trained, data="digits", minutes=1e-9, eps=2)

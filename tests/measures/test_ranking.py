@@ -230,3 +230,19 @@ def test_conditional_information_matches_scikit_learn_over_ordered_pairs():
     assert found.cmi.flat == pytest.approx(min(scores))
     assert (found.cmi.same, found.cmi.depth) == pytest.approx((1, 0))
     assert 0 < found.cmi_chance.flat < 0.5
+
+
+def test_within_a_setting_nothing_is_compared_across_it():
+    cells = [(d, s, a, b) for d in "uv" for s in range(3) for a in range(4) for b in range(3)]
+    table = pd.DataFrame(cells, columns=["data", "seed", "a", "b"])
+    noise = np.random.default_rng(0).normal(size=(2, len(table)))
+    table = table.assign(gap=table.a + noise[0], mine=table.a + noise[1] - 99 * table.data.eq("u"))
+    options = {"axes": ["a", "b"], "columns": ["mine"]}
+    whole = measures.rank(table, within=["data"], **options).set_index("measure")
+    parts = [
+        measures.rank(rows, **options).set_index("measure") for _, rows in table.groupby("data")
+    ]
+    for name in ("score", "sign_error", "cmi"):
+        assert whole[name].mine == pytest.approx(np.mean([part[name].mine for part in parts]))
+    with pytest.raises(TypeError, match="within must be a list"):
+        measures.rank(table, within="data", **options)

@@ -3,7 +3,8 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from xlc_helpers._paths import without_folders
 from xlc_helpers._warnings import collecting
 from xlc_helpers.audit.accuracy import risk_table
 from xlc_helpers.audit.budget import Budget
+from xlc_helpers.audit.curvature import curvature_table
 from xlc_helpers.audit.features import choose_taps, feature_table
 from xlc_helpers.audit.findings import NOTE, WARNING, Note
 from xlc_helpers.audit.jacobian import jacobian_table
@@ -243,17 +245,27 @@ def _with_data(case: Case, subject: Subject, budget: Budget, say: Callable[[str]
         say("features")
         tables["features"] = feature_table(subject, case.taps, budget.share(0.12))
     say("Jacobians")
-    try:
+    with _or_noted(case, "Jacobian norms are", RuntimeError):
         tables["jacobian"] = jacobian_table(subject, budget.share(0.15))
-    except torch.OutOfMemoryError:
-        raise
-    except RuntimeError as error:
-        reason = str(error).partition("\n")[0]
-        case.notes.append((NOTE, f"Jacobian norms are left out: {reason}"))
+    if case.graph is not None and (train := subject.samples.train) is not None:
+        say("curvature")
+        with _or_noted(case, "The information between layers is", RuntimeError, ValueError):
+            tables["curvature"] = curvature_table(subject, case.graph, train, budget.share(0.1))
     say("attacks")
     tables["robustness"], notes = robust_table(subject, case.graph, budget)
     case.notes += notes
     return tables
+
+
+@contextmanager
+def _or_noted(case: Case, what: str, *errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except errors as error:
+        reason = str(error).partition("\n")[0]
+        case.notes.append((NOTE, f"{what} left out: {reason}"))
 
 
 def _on(subject: Subject, data: Data) -> list[Note]:

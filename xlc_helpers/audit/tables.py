@@ -10,7 +10,7 @@ import pandas as pd
 from xlc_helpers.audit import radii
 
 Column = Callable[[pd.DataFrame], pd.Series]
-WITH_DATA = ("risks", "robustness", "jacobian", "features")
+WITH_DATA = ("risks", "robustness", "jacobian", "curvature", "features")
 _FLOOR = 1e-4  # A permutation test cannot tell p-values below this apart.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # What pandas leaves as it is, and pdfLaTeX would misprint or refuse.
@@ -93,6 +93,15 @@ COLUMNS: dict[str, tuple[dict[str, Column], dict[str, Column]]] = {
             "Mean norm": _number("mean"),
             "Its standard error": _number("standard_error"),
             "Largest norm": _number("largest"),
+        },
+    ),
+    "curvature": (
+        {},
+        {
+            "n": _count("n"),
+            "Training examples": _count("n_train"),
+            "Information (nats)": _number("layer_information"),
+            "Curvature": _number("curvature_trace"),
         },
     ),
     "features": (

@@ -1,7 +1,7 @@
 """The curvature of the training loss, and what it says of dependence between layers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from scipy import linalg
 from torch import Tensor
 
 from xlc_helpers._device import full_precision, generator
-from xlc_helpers.models.reading.graph import Graph, Node
+from xlc_helpers.models.reading.graph import Graph, Node, Unreadable
 from xlc_helpers.models.reading.outputs import as_logits
 from xlc_helpers.theory.laplace import information_of_kernels
 
@@ -20,13 +20,13 @@ _BATCH_VALUES = 2**23
 
 
 def curvature_measures(
-    graph: Graph, x: Tensor, n_train: int, seed: int, examples: int = EXAMPLES
-) -> dict[str, float]:
-    """Both measures for a training set of ``n_train``, from at most ``examples`` rows of ``x``."""
-    rows = torch.randperm(len(x), generator=generator(seed, 2))[:examples]
-    scale = n_train / len(rows)
-    kernels = [scale * kernel for kernel in layer_kernels(graph, x[rows.to(x.device)])]
-    return {
+    graph: Graph, batches: Iterable[Tensor], most: int, n_train: int
+) -> tuple[int, dict[str, float]]:
+    """How many examples the batches held, of ``most``; and the measures, scaled to ``n_train``."""
+    kernels = _layer_kernels(graph, batches, most)
+    n = len(kernels[0])
+    kernels = [n_train / n * kernel for kernel in kernels]
+    return n, {
         "layer_information": information_of_kernels(kernels),
         "curvature_trace": float(sum(map(np.trace, kernels))),
     }
@@ -34,63 +34,59 @@ def curvature_measures(
 
 @torch.no_grad()
 @full_precision()
-def layer_kernels(graph: Graph, x: Tensor) -> list[np.ndarray]:
-    """Each layer's ``J_l J_l'``, where ``J`` has a row for each example of ``x``.
+def _layer_kernels(graph: Graph, batches: Iterable[Tensor], most: int) -> list[np.ndarray]:
+    """Each layer's ``J_l J_l'``, where ``J`` has a row for each example.
 
     A row is the gradient of the logits along the direction in which the loss bends most. Each
     layer's prior has the variance of its mean squared weight, so its scale does not matter.
     """
+    if graph.branch:
+        raise Unreadable(graph.branch)
     graph = graph.needed_for([graph.output])
     layers = graph.layers
     owned = [name for layer in layers for name in layer.parameters]
     if not layers or len(set(owned)) < len(owned):
         raise ValueError("it needs layers that each run once, with weights of their own")
-    # A gradient at one position is an outer product, so its two factors are enough.
-    single = [layer for layer in layers if _has_one_position(layer)]
+    # A gradient at one position is an outer product: of the layer's input, and of the gradient of
+    # a shift of its output. Those two factors are far smaller.
+    single = [k for k, layer in enumerate(layers) if _has_one_position(layer)]
     free = [
-        layer.weight.new_zeros(len(layer.weight)) if layer in single else layer.weight
-        for layer in layers
+        layer.weight.new_zeros(len(layer.weight)) if k in single else layer.weight
+        for k, layer in enumerate(layers)
     ]
 
-    def along(values: Sequence[Tensor], row: Tensor, direction: Tensor) -> tuple[Tensor, list]:
-        changed = graph.rewritten(
-            {
-                layer: _shifted(layer, value)
-                if layer in single
-                else layer.with_weights(value, layer.bias)
-                for layer, value in zip(layers, values, strict=True)
-            }
-        )
-        read = [
-            new.inputs[0] for new, old in zip(changed.layers, layers, strict=True) if old in single
-        ]
+    def along(values: list[Tensor], row: Tensor, direction: Tensor) -> tuple[Tensor, list[Tensor]]:
+        changed = graph.rewritten(dict(zip(layers, map(_with, layers, values), strict=True)))
+        read = [changed.layers[k].inputs[0] for k in single]
         out, *inputs = changed.values(row[None], [changed.output, *read])
         return as_logits(out.reshape(1, -1))[0] @ direction, inputs
 
-    x = x.to(graph.example)
-    directions = _steepest(as_logits(graph.run(x)))
-    held = sum(each.numel() for each in free) + sum(math.prod(node.shape) for node in graph.nodes)
-    size, most = max(1, _BATCH_VALUES // held), KEPT_VALUES // (len(x) * len(layers))
     gradients = torch.vmap(torch.func.grad(along, has_aux=True), in_dims=(None, 0, 0))
-    signs = [_signs(each, most) for each in free]
-    parts = []
-    for rows, some in zip(x.split(size), directions.split(size), strict=True):
-        found, inputs = gradients(free, rows, some)
-        kept = [_sketched(g.flatten(1), sign, most) for g, sign in zip(found, signs, strict=True)]
-        parts.append([each.flatten(1) for each in (*kept, *inputs)])
+    held = sum(each.numel() for each in free) + sum(math.prod(node.shape) for node in graph.nodes)
+    columns = KEPT_VALUES // (most * len(layers))
+    signs, parts = [_signs(each, columns) for each in free], []
+    for batch in batches:
+        for rows in batch.split(max(1, _BATCH_VALUES // held)):
+            x = rows.to(graph.example)
+            found, inputs = gradients(free, x, _steepest(as_logits(graph.run(x))))
+            kept = map(_sketched, found, signs, [columns] * len(signs))
+            parts.append([each.flatten(1).cpu() for each in (*kept, *inputs)])
     grams = [_gram(torch.cat(each)) for each in zip(*parts, strict=True)]
-    for layer, gram in zip(single, grams[len(layers) :], strict=True):
-        grams[layers.index(layer)] *= gram
+    for k, gram in zip(single, grams[len(layers) :], strict=True):
+        grams[k] *= gram
     variances = [float(layer.weight.double().square().mean()) for layer in layers]
-    return [variance * gram for variance, gram in zip(variances, grams, strict=False)]
+    return [variance * grams[k] for k, variance in enumerate(variances)]
 
 
 def _has_one_position(layer: Node) -> bool:
     return layer.weight.ndim == 2 and math.prod(layer.shape) == len(layer.weight)
 
 
-def _shifted(layer: Node, shift: Tensor) -> Node:
-    return layer.with_weights(layer.weight, shift if layer.bias is None else layer.bias + shift)
+def _with(layer: Node, free: Tensor) -> Node:
+    """The layer with these weights or, if they are a vector, with that added to its output."""
+    if free.ndim > 1:
+        return layer.with_weights(free, layer.bias)
+    return layer.with_weights(layer.weight, free if layer.bias is None else layer.bias + free)
 
 
 def _steepest(logits: Tensor) -> Tensor:
@@ -114,10 +110,10 @@ def _sketched(rows: Tensor, signs: Tensor | None, most: int) -> Tensor:
     """Columns summed with random signs into ``most``, which keeps inner products on average."""
     if signs is None:
         return rows
-    return F.pad(rows * signs, (0, -len(signs) % most)).unflatten(1, (-1, most)).sum(1)
+    return F.pad(rows.flatten(1) * signs, (0, -len(signs) % most)).unflatten(1, (-1, most)).sum(1)
 
 
 def _gram(rows: Tensor) -> np.ndarray:
     """In float64, since a log-determinant feels the smallest eigenvalues."""
-    parts = (part.cpu().double().numpy() for part in rows.split(4096, dim=1))
+    parts = (part.double().numpy() for part in rows.split(4096, dim=1))
     return sum(part @ part.T for part in parts)  # type: ignore[return-value]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from xlc_helpers import correlation
 from xlc_helpers._checks import require_choice, require_int
-from xlc_helpers._device import full_precision
+from xlc_helpers._device import full_precision, generator
 from xlc_helpers.correlation.alignment_table import alignments
 from xlc_helpers.measures import activations, balance, curvature, power_law, sharpness, weights
 from xlc_helpers.measures.names import CURVATURE, NORMS, OVER_MARGIN, SHARPNESS, VARIANTS
@@ -244,7 +244,9 @@ class _Evaluation:
         self.add({"jacobian_norm": activations.jacobian_norm(self.net, self.x)})
 
     def curvature(self) -> None:
-        self.add(curvature.curvature_measures(self.graph, self.x, self.n_train, self.seed))
+        rows = torch.randperm(len(self.x), generator=generator(self.seed, 2))[: curvature.EXAMPLES]
+        x = self.x[rows.to(self.x.device)]
+        self.add(curvature.curvature_measures(self.graph, [x], len(x), self.n_train)[1])
 
     def noise(self) -> None:
         sd = sharpness.tolerated_noise(self.graph, self.x, self.y, self.seed)

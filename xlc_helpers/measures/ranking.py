@@ -68,7 +68,7 @@ def rank(
 
     Example:
         >>> grid = pd.read_csv(chapter.results(None, "ranking") / "networks.csv")
-        >>> axes = ["model", "limit", "label_noise", "augment", "init_scale", "weight_decay"]
+        >>> axes = ["model", "limit", "label_noise", "augment", "init_scale"]
         >>> ranked = measures.rank(grid, axes=axes, within=["dataset"]).set_index("measure")
         >>> float(ranked.lead["weight_correlation"])  # Leads are measured from it.
         0.0

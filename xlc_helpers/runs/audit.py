@@ -11,6 +11,7 @@ from xlc_helpers.audit.analysis import Audit
 from xlc_helpers.audit.folder import PAGE_FILE
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.report import shareable
+from xlc_helpers.measures.names import CURVATURE
 from xlc_helpers.models import MLP
 from xlc_helpers.records import Record, keeps_warnings, open_run
 from xlc_helpers.runs import train
@@ -92,7 +93,7 @@ def _identity(audit: Audit) -> dict[str, str]:
     folds = any(key.endswith("running_var") for key in opened.state)
     plain = type(opened.module) is MLP or (opened.module is None and not folds)
     if subject is not None or not plain or len(case.layout.pairs) > _FEW_PAIRS:
-        inputs["revision"] = "2"
+        inputs["revision"] = "2" if subject is None else "3"
     return without_folders(inputs, audit.paths)
 
 
@@ -102,4 +103,6 @@ def _results(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
         results |= tables["risks"].set_index("measure")["value"].to_dict()
     if "jacobian" in tables:
         results["jacobian_mean"] = tables["jacobian"]["mean"].iloc[0]
+    if "curvature" in tables:
+        results |= tables["curvature"][list(CURVATURE)].iloc[0].to_dict()
     return results
