@@ -10,7 +10,7 @@ from torch.distributions import MultivariateNormal, kl_divergence
 
 from xlc_helpers import certificates, models, theory
 from xlc_helpers._device import generator
-from xlc_helpers.certificates import GaussianMLP, blocks, bound, curvature, plan
+from xlc_helpers.certificates import GaussianMLP, blocks, curvature, draws, plan
 from xlc_helpers.certificates.encoding import Encoding
 from xlc_helpers.certificates.gaussian import COVARIANCES
 from xlc_helpers.runs import certify
@@ -80,33 +80,41 @@ def test_a_unit_wise_covariance_is_recognised():
     assert ((corner.correlation > 0.09) == (corner.into_unit == corner.from_unit)).all()
 
 
-@pytest.mark.parametrize("covariance", ["diagonal", "full"])
-def test_the_gauss_newton_matrix_of_a_linear_model_is_its_hessian(covariance):
+@pytest.mark.parametrize(("covariance", "eps"), [("diagonal", 0), ("full", 0), ("full", 2)])
+def test_the_gauss_newton_matrix_of_a_linear_model_is_its_hessian(covariance, eps):
     network, x = posterior(covariance, depth=1), torch.randn(6, 3, generator=generator(4))
     network.factors[0].mul_(1e-6)
+    y, random = torch.arange(6) % 3, generator(5)
 
     def loss(shift):
-        return (1.5 * network.logits(x[None], shift[None])[0]).logsumexp(1).mean()
+        w = network.weights(shift[None])[0][0]
+        apart = ((w[y, None] - w).square().sum(2) + 1e-12).sqrt()
+        return (1.5 * (x @ w.T + eps * apart)).logsumexp(1).mean()
 
-    exact, random = torch.autograd.functional.hessian(loss, network.shift.detach()), generator(5)
-    found = sum(curvature.gauss_newton(network, x, torch.tensor(1.5), random)[0] for _ in range(10))
+    exact = torch.autograd.functional.hessian(loss, network.shift.detach())
+    objective = curvature.Objective(network, x, y, eps)
+    found = sum(curvature.gauss_newton(objective, torch.tensor(1.5), random)[0] for _ in range(10))
     exact = exact if covariance == "full" else exact.diagonal()
     torch.testing.assert_close(found / 10, exact, atol=0.04 * float(exact.max()), rtol=0)
 
 
 @pytest.mark.parametrize("law", [stats.bernoulli(0.1), stats.beta(2, 30)])
-def test_the_bound_on_a_mean_covers_it(law):
-    samples = torch.tensor(law.rvs((2000, 30), random_state=0), dtype=torch.float64)
-    found = np.array([bound.mean_bound(each, 0.2) for each in samples])
+def test_the_bounds_on_a_mean_cover_it(law):
+    samples = torch.tensor(law.rvs((1000, 30), random_state=0), dtype=torch.float64)
+    found = np.array([draws.mean_bound(each, 0.2) for each in samples])
     assert np.mean(found < law.mean()) <= 0.2 and np.median(found) < law.mean() + 0.2
-    assert bound.mean_bound(torch.ones(5), 0.01) == 1
+    floors = np.array([draws.mean_floor(each, 0.2) for each in samples[:200]])
+    assert np.mean(floors > law.mean()) <= 0.2 < np.mean(samples.numpy().mean(1) > law.mean())
+    assert draws.mean_bound(torch.ones(5), 0.01) == 1 and draws.mean_floor(samples * 0, 0.01) == 0
+    even = torch.full((30,), 0.1, dtype=torch.float64)
+    assert draws.mean_floor(even, 0.01) == pytest.approx(0.09 / (100 ** (1 / 30) - 0.1))
 
 
 def test_the_bound_covers_a_known_risk_and_a_planted_error_in_the_kl_does_not(monkeypatch):
     """Each cell has its own chance of the label 1. The error averages the KL over the weights."""
     for name, value in {"_STEPS": 3, "_ROWS": 128, "_CURVATURE_DRAWS": 8}.items():
         monkeypatch.setattr(curvature, name, value)
-    monkeypatch.setattr(bound, "DRAW_EXAMPLES", 16)
+    monkeypatch.setattr(draws, "DRAW_EXAMPLES", 16)
 
     def slack(seed, chance, n, boldness):
         cells, random = len(chance), generator(seed)

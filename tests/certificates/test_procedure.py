@@ -147,9 +147,15 @@ def test_a_learnt_coupling_finds_a_correlation_that_helps():
 
 
 def test_what_is_left_out_suits_the_prior_and_the_number_of_examples(digits):
-    assert Plan().suited(60_000) == Plan(prior_scales=None).suited(60_000) == Plan()
-    assert Plan().suited(1000).prior_epochs == 150
-    curved = Plan(prior_fraction=0, covariances="full", width=256).suited(1000)
+    def suited(n, shape=(1, 28, 28), **options):
+        return Plan(**options).suited(n, shape, 10)
+
+    assert suited(60_000) == suited(60_000, prior_scales=None) == Plan()
+    assert suited(1000).prior_epochs == 150
+    images, wide = suited(1000, eps=0.5), suited(1000, (784,), eps=0.5)
+    assert (images.prior_fraction, images.features, images.covariances) == (0, "cosine", ("full",))
+    assert (wide.prior_fraction, wide.features, wide.covariances) == (0, "pixels", ("diagonal",))
+    curved = suited(1000, prior_fraction=0, covariances="full", width=256)
     assert (curved.width, curved.prior_scales) == (256, (3,))
     # The options that suit a learnt prior leave the training risk above 80.
     found = certificates.search(digits, prior_fraction=0, posterior_epochs=20, passes=1)

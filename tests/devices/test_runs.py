@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from xlc_helpers.certificates import curvature, draws
 from xlc_helpers.runs import certify
 
 from ..release.comparing import assert_same
@@ -37,8 +38,15 @@ def test_a_run_matches_the_cpu(stored, tmp_path, work_done, release, name):
         assert work_done() > before
 
 
-def test_posteriors_fitted_to_the_curvature_match_the_cpu(tmp_path, work_done):
-    options = {"covariances": "diagonal,full", "features": "edges", "n_features": 9, "width": 3}
+@pytest.mark.parametrize(("features", "eps"), [("edges", 0), ("cosine", 0.1)])
+def test_posteriors_fitted_to_the_curvature_match_the_cpu(
+    tmp_path, monkeypatch, work_done, features, eps
+):
+    for name, value in {"PASS_DRAWS": 100, "PROVED_DRAWS": 1}.items():
+        monkeypatch.setattr(draws, name, value)
+    monkeypatch.setattr(curvature, "_STEPS", 10)
+    options = {"covariances": "full" if eps else "diagonal,full", "features": features, "eps": eps}
+    options |= {"n_features": 9, "width": 3}
     options |= {"limit": 60, "prior_scales": 3, "curvature_rounds": 1, "passes": 1, "depth": 2}
     found = []
     for device in ("cpu", "auto"):

@@ -22,7 +22,7 @@ KINDS = [path.stem for path in sorted(BOOK.glob("notebooks/runs/*.ipynb"))]
 def test_no_entry_of_the_table_has_changed():
     """A new setting may be entered, and this hash then renewed. An old one may never change."""
     found = hashlib.sha256(json.dumps(HASHED_AGAINST, sort_keys=True).encode()).hexdigest()
-    assert found[:16] == "c628d426bc9f288a"
+    assert found[:16] == "e44a65034c58c196"
 
 
 @pytest.mark.parametrize("kind", KINDS)

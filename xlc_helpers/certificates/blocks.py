@@ -31,7 +31,7 @@ def layer_shares(covariance: Tensor, sizes: list[int]) -> list[float]:
 
 
 def layer_table(network: GaussianMLP) -> pd.DataFrame:
-    """A row for each layer after the first. The manual's page on theory describes the columns."""
+    """A row for each layer after the first. The manual on certificates describes the columns."""
     covariance, sizes = network.covariance_matrix(), network.sizes
     layer = torch.repeat_interleave(torch.tensor(sizes)).to(covariance.device)
     shares = layer_shares(covariance, sizes)

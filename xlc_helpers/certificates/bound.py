@@ -10,17 +10,15 @@ from torch import Tensor
 from xlc_helpers import theory
 from xlc_helpers._checks import require_int, require_non_negative
 from xlc_helpers._device import full_precision, generator
+from xlc_helpers.certificates.draws import draw_proofs, draw_risks, mean_bound, mean_floor
 from xlc_helpers.certificates.examples import examples
 from xlc_helpers.certificates.gaussian import GaussianMLP
 from xlc_helpers.certificates.leakage import check_prior
 from xlc_helpers.certificates.network import StochasticMLP, Streams
 from xlc_helpers.robustness.risks import margin_losses
+from xlc_helpers.training.stages import Stages
 
 _ROWS = 4096  # Draws at a time, which keeps the activations in cache.
-# A GaussianMLP's pass: so many draws of all the weights, each tried on so many random examples.
-PASS_DRAWS, DRAW_EXAMPLES = 1000, 256
-# Below 1, so that one draw that gets every example wrong cannot void the bound.
-_STAKE = 0.9
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Certificate:
 
     ``empirical_risk`` is the mean of ``pass_risks``. ``empirical_bound`` adds the Monte Carlo
     error to it, and ``certified_risk`` adds the PAC-Bayes term to that. ``kl`` is in nats.
+    With ``eps`` above 0, an example counts as an error unless it is proved robust at that radius.
     """
 
     certified_risk: float
@@ -36,6 +35,7 @@ class Certificate:
     empirical_risk: float
     kl: float
     pass_risks: tuple[float, ...]
+    eps: float = 0.0
 
 
 def streams(*key: int) -> Streams:
@@ -66,40 +66,22 @@ def pass_risks(
     return 100 * wrong.double().cpu() / len(y)
 
 
-@torch.no_grad()
-def draw_risks(
-    network: GaussianMLP, x: Tensor, y: Tensor, passes: int, random: torch.Generator
-) -> Tensor:
-    """Independent estimates of the error, as fractions, of shape (passes, PASS_DRAWS)."""
-    features, y = network.encoding(x.to(network.shift)), y.to(network.shift.device)
-    found, size = [], max(1, 2**21 // (len(network.shift) + DRAW_EXAMPLES * max(network.widths)))
-    for _ in range(passes):
-        batches = torch.randint(len(y), (PASS_DRAWS, DRAW_EXAMPLES), generator=random).to(y.device)
-        offsets = network.shift + network.noise(PASS_DRAWS, random)
-        for batch, some in zip(batches.split(size), offsets.split(size), strict=True):
-            logits = network.logits(features[batch], some).flatten(0, 1)
-            found.append(errors(logits[None], y[batch].flatten()).view_as(batch).double().mean(1))
-    return torch.cat(found).view(passes, -1).cpu()
-
-
 @full_precision()
 def mean_risk(
-    network: StochasticMLP | GaussianMLP, x: Tensor, y: Tensor, passes: int, *key: int
+    network: StochasticMLP | GaussianMLP,
+    x: Tensor,
+    y: Tensor,
+    passes: int,
+    *key: int,
+    eps: float = 0.0,
 ) -> float:
-    """An estimate of the error, in points."""
-    if isinstance(network, GaussianMLP):
-        return 100 * float(draw_risks(network, x, y, passes, generator(*key)).mean())
-    return float(pass_risks(network, x, y, passes, streams(*key)).mean())
-
-
-def mean_bound(values: Tensor, delta: float) -> float:
-    """An upper bound, but for the chance ``delta``, on the common mean of independent ``values``.
-
-    They lie in [0, 1]. The product of the ``1 - c * value`` has the expectation ``(1 - c mean)^m``,
-    and by Markov's inequality it exceeds that over ``delta`` with at most that chance.
-    """
-    log = float((-_STAKE * values).log1p().mean()) + math.log(delta) / values.numel()
-    return min(1.0, -math.expm1(log) / _STAKE)
+    """An estimate of the error, or with ``eps`` of the share that is not proved, in points."""
+    if isinstance(network, StochasticMLP):
+        return float(pass_risks(network, x, y, passes, streams(*key)).mean())
+    if eps:
+        left, rescued = draw_proofs(network, x, y, eps, passes, key, Stages(None))
+        return 100 * max(0.0, float(left.mean() - rescued.mean()))
+    return 100 * float(draw_risks(network, x, y, passes, generator(*key)).mean())
 
 
 @full_precision()
@@ -109,6 +91,7 @@ def certify(
     y: Any = None,
     *,
     target: str | None = None,
+    eps: float = 0.0,
     passes: int = 30,
     delta: float = 0.035,
     monte_carlo_delta: float = 0.01,
@@ -126,6 +109,9 @@ def certify(
     A ``GaussianMLP``'s draws are costly. Each of its passes makes 1,000, and tries each on 256
     random examples. Markov's inequality then bounds the empirical risk.
 
+    With ``eps``, the risk is the chance that some perturbation of that L2 length makes a new
+    example wrong, even if the attacker knows the drawn weights. It needs a ``GaussianMLP``.
+
     The examples must be independent, and the prior must not have seen them. If you will report
     the best of several certificates, give the number of ``priors`` and of ``posteriors`` tried.
 
@@ -138,6 +124,7 @@ def certify(
             that ``data.load`` takes, of which the training split is used.
         y: For inputs, their integer labels, of shape (n,), counted from 0.
         target: For a table, the column that holds the classes.
+        eps: The radius of an attack, an L2 length in the units of ``x``.
         passes: Draws of the weights for each example; for a ``GaussianMLP``, thousands of draws.
         delta: The probability, in (0, 1), that the certificate may fail.
         monte_carlo_delta: The part of ``delta`` spent on those draws.
@@ -157,6 +144,7 @@ def certify(
     for name, count in (("passes", passes), ("priors", priors), ("posteriors", posteriors)):
         require_int(name, count, 1)
     require_int("seed", seed, 0)
+    require_non_negative("eps", eps)
     require_non_negative("delta", delta)
     require_non_negative("monte_carlo_delta", monte_carlo_delta)
     if not 0 < monte_carlo_delta < delta < 1:
@@ -168,6 +156,11 @@ def certify(
         raise TypeError(
             f"network must be a StochasticMLP or a GaussianMLP, not {type(network).__name__}."
         )
+    if eps and isinstance(network, StochasticMLP):
+        raise TypeError(
+            "eps needs a GaussianMLP, such as search(x, y, eps=...) fits. For a fixed network, use "
+            "holdout with eps."
+        )
     coupling = getattr(network, "coupling", None)
     if coupling is not None and coupling.widths != network.widths:
         raise ValueError(
@@ -177,14 +170,34 @@ def certify(
     x, y, _ = examples(x, y, target, "train")
     check_examples(x, y, math.prod(network.encoding.shape), network.widths[-1])
     check_prior(network, x, y, prior_saw)
-    if isinstance(network, GaussianMLP):
-        draws = draw_risks(network, x, y, passes, generator(seed, 9))
-        risks, empirical = 100 * draws.mean(1), mean_bound(draws, monte_carlo_delta / posteriors)
-    else:
+    chances = (delta - monte_carlo_delta) / priors, monte_carlo_delta / posteriors
+    return bounded(network, x, y, float(eps), passes, *chances, seed, Stages(None))
+
+
+def bounded(
+    network: StochasticMLP | GaussianMLP,
+    x: Tensor,
+    y: Tensor,
+    eps: float,
+    passes: int,
+    prior_delta: float,
+    draws_delta: float,
+    seed: int,
+    stages: Stages,
+    label: str | None = None,
+) -> Certificate:
+    """``certify``, for arguments that are checked, and one prior's and one posterior's chances."""
+    if isinstance(network, StochasticMLP):
         risks = pass_risks(network, x, y, passes, streams(seed, 0))
-        budget = math.log(posteriors / monte_carlo_delta) / (passes * len(y))
+        budget = -math.log(draws_delta) / (passes * len(y))
         empirical = theory.kl_inverse(float(risks.mean()) / 100, budget)
-    observed, kl = float(risks.mean()), float(network.kl().detach())
-    share = (delta - monte_carlo_delta) / priors
-    certified = theory.inverted_kl_bound(empirical, kl, n=len(y), delta=share)
-    return Certificate(100 * certified, 100 * empirical, observed, kl, tuple(risks.tolist()))
+    elif eps:
+        left, rescued = draw_proofs(network, x, y, eps, passes, (seed, 10), stages, label)
+        risks = 100 * (left.mean(1) - rescued.mean(1)).clamp_min(0)
+        empirical = mean_bound(left, draws_delta / 2) - mean_floor(rescued, draws_delta / 2)
+    else:
+        draws = draw_risks(network, x, y, passes, generator(seed, 9))
+        risks, empirical = 100 * draws.mean(1), mean_bound(draws, draws_delta)
+    observed, kl, empirical = float(risks.mean()), float(network.kl().detach()), max(0.0, empirical)
+    certified = theory.inverted_kl_bound(empirical, kl, n=len(y), delta=prior_delta)
+    return Certificate(100 * certified, 100 * empirical, observed, kl, tuple(risks.tolist()), eps)

@@ -10,6 +10,10 @@ from scipy import fft, ndimage
 from torch import Tensor
 
 KINDS = ("pixels", "cosine", "edges")
+NOT_LIPSCHITZ = (
+    "eps needs features with a Lipschitz constant, and edges have none: their square root is "
+    "infinitely steep at 0. Use cosine or pixels"
+)
 _DIRECTIONS, _BLUR = 8, 1 / 14  # The blur's standard deviation, as a share of the side.
 
 
@@ -56,8 +60,23 @@ class Encoding:
             raise ValueError(f"These images have {most} {self.kind} features, not {self.count}.")
 
     def __call__(self, x: Tensor) -> Tensor:
+        found = self._unscaled(x)
+        return found if self.kind == "pixels" else torch.nn.functional.normalize(found)
+
+    def balls(self, x: Tensor, eps: float) -> tuple[Tensor, float]:
+        """Centres and a radius that hold the features of every input within ``eps`` of each ``x``.
+
+        These are the features before their scaling to unit length, which changes no label. The
+        cosines are orthonormal, so keeping some of them lengthens no change.
+        """
+        if self.kind == "edges":
+            raise ValueError(NOT_LIPSCHITZ)
+        return self._unscaled(x), eps / min(self.std, default=1.0)
+
+    def _unscaled(self, x: Tensor) -> Tensor:
         if self.mean:
-            mean, std = torch.tensor([self.mean, self.std]).to(x, non_blocking=True)
+            statistics = torch.tensor([self.mean, self.std], dtype=x.dtype)
+            mean, std = statistics.to(x.device, non_blocking=True)
             return torch.nn.functional.pad((x.flatten(1) - mean) / std, (0, 1), value=1.0)
         if self.kind == "pixels":
             return x.flatten(1)
@@ -70,8 +89,7 @@ class Encoding:
         spectra = (_like(rows, x) @ maps @ _like(columns, x).T).flatten(2)
         frequency = np.add.outer(np.arange(height) ** 2, np.arange(width) ** 2).ravel()
         lowest = np.argsort(frequency, kind="stable")[: -(-self.count // maps.shape[1])]
-        found = spectra[:, :, torch.from_numpy(lowest).to(x.device)].mT.flatten(1)[:, : self.count]
-        return torch.nn.functional.normalize(found)
+        return spectra[:, :, torch.from_numpy(lowest).to(x.device)].mT.flatten(1)[:, : self.count]
 
 
 def _edges(x: Tensor) -> Tensor:

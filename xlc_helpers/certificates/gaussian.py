@@ -33,6 +33,16 @@ def block_sizes(widths: Sequence[int], covariance: str) -> list[int]:
     return blocks
 
 
+def plain_network(weights: Sequence[Tensor]) -> nn.Sequential:
+    """The fixed ReLU network with these weights, in float64."""
+    layers: list[nn.Module] = []
+    for weight in weights:
+        layer = nn.Linear(*weight.shape[::-1], bias=False, device="meta")
+        layer.weight = nn.Parameter(weight.detach().double(), requires_grad=False)
+        layers += [layer, nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
 class GaussianMLP(nn.Module):
     """A posterior that ``search`` fits to the loss's curvature, with its prior.
 
@@ -76,6 +86,18 @@ class GaussianMLP(nn.Module):
             [a * f if f.ndim == 1 else matmul(a.contiguous(), f.T) for a, f in parts], 1
         )
 
+    def weights(self, offsets: Tensor) -> list[Tensor]:
+        """Each layer's weights, of shape (draws, outputs, inputs).
+
+        Args:
+            offsets: Draws of ``shift + F z``, of shape (draws, weights).
+        """
+        found = []
+        for mean, offset in zip(self.prior_means, offsets.split(self.sizes, 1), strict=True):
+            sd = self.prior_scale / math.sqrt(mean.shape[1])
+            found.append(torch.add(mean.detach(), offset.reshape(-1, *mean.shape), alpha=sd))
+        return found
+
     def logits(self, features: Tensor, offsets: Tensor) -> Tensor:
         """Logits of shape (draws, n, classes).
 
@@ -83,10 +105,8 @@ class GaussianMLP(nn.Module):
             features: Encoded inputs, of shape (draws, n, features).
             offsets: Draws of ``shift + F z``, of shape (draws, weights).
         """
-        z, layers = features, zip(self.prior_means, offsets.split(self.sizes, 1), strict=True)
-        for layer, (mean, offset) in enumerate(layers):
-            sd = self.prior_scale / math.sqrt(mean.shape[1])
-            weights = torch.add(mean.detach(), offset.reshape(-1, *mean.shape), alpha=sd)
+        z = features
+        for layer, weights in enumerate(self.weights(offsets)):
             z = torch.bmm(z.relu() if layer else z, weights.mT)
         return z
 

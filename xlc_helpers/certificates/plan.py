@@ -1,12 +1,15 @@
 """The options of a search for a certificate, and how many choices they must pay for."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from xlc_helpers._options import Options
-from xlc_helpers.certificates.encoding import KINDS
+from xlc_helpers.certificates.encoding import KINDS, NOT_LIPSCHITZ
+from xlc_helpers.certificates.gaussian import MAX_DENSE
 from xlc_helpers.certificates.learning import BATCH
 
 # The declared grid of priors, for a posterior fitted to the curvature. The whole of it is paid for,
@@ -19,13 +22,19 @@ _ISOTROPIC = (
     *("posterior_epochs", "posterior_lr", "augment"),
     *("tau_fractions", "ranks", "coupling_epochs", "coupling_lr"),
 )
-_SUITED = ("width", "prior_epochs", "prior_scales", "posterior_epochs", "posterior_lr")
+_SUITED = (
+    *("depth", "width", "prior_fraction", "prior_epochs", "prior_scales"),
+    *("posterior_epochs", "posterior_lr", "features", "n_features", "passes"),
+)
+_UNDER_ATTACK = {"depth": 2, "width": 24, "prior_fraction": 0.0, "passes": 5}
+_COSINES = 100
 _PRIOR_STEPS, _POSTERIOR_STEPS = 300, 600  # The fewest, however few the examples.
 
 
 class Plan(Options):
-    """The options of ``search``. The manual's page on theory and certificates describes them."""
+    """The options of ``search``. The manual's page on certificates describes them."""
 
+    eps: float = Field(0.0, ge=0)
     depth: int = Field(3, ge=1)
     width: int = Field(256, ge=1)
     prior_fraction: float = Field(0.5, ge=0, lt=1)
@@ -56,9 +65,27 @@ class Plan(Options):
     def _unset(cls, values: dict[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in values.items() if v is not None or k not in _SUITED}
 
-    def suited(self, n: int) -> Self:
-        """This plan for ``n`` examples, with each option that was left out suited to its prior."""
+    def suited(self, n: int, shape: Sequence[int], classes: int) -> Self:
+        """This plan for ``n`` examples of ``shape``, with each option that was left out chosen."""
+        if self.eps:
+            return self._under_attack(shape, classes)._for_its_prior(n)
+        return self._for_its_prior(n)
 
+    def _under_attack(self, shape: Sequence[int], classes: int) -> Self:
+        given, inputs = self.model_dump(exclude_unset=True), math.prod(shape)
+        images = len(shape) == 3 and min(shape[1:]) > 1
+        found: dict[str, Any] = _UNDER_ATTACK | {"features": "cosine" if images else "pixels"}
+        found |= given
+        if found["features"] == "cosine":
+            inputs = found.setdefault("n_features", min(inputs, _COSINES))
+        if not found["prior_fraction"]:
+            found.setdefault("prior_scales", (1.2,))
+        widths = [inputs, *[found["width"]] * (found["depth"] - 1), classes]
+        dense = sum(a * b for a, b in pairwise(widths)) <= MAX_DENSE
+        found["covariances"] = self.covariances or ("full" if dense else "diagonal",)
+        return type(self)(**found)
+
+    def _for_its_prior(self, n: int) -> Self:
         def epochs(least: int, steps: int, examples: int) -> int:
             return max(least, math.ceil(steps / math.ceil(examples / BATCH)))
 
@@ -81,11 +108,15 @@ class Plan(Options):
         if self.depth == 1 and (self.tau_fractions or self.ranks):
             raise ValueError("tau_fractions and ranks correlate layers, so they need depth >= 2")
         changed = self.model_dump(exclude_defaults=True)
-        if idle := [k for k in (_ISOTROPIC if self.covariances else _CURVATURE) if k in changed]:
-            word = "with" if self.covariances else "without"
-            raise ValueError(f"{idle[0]} has no effect {word} covariances")
-        if self.features == "pixels" and "n_features" in changed:
+        curved = self.covariances or self.eps
+        if idle := [k for k in (_ISOTROPIC if curved else _CURVATURE) if k in changed]:
+            word = "with eps" if self.eps else f"with{'' if curved else 'out'} covariances"
+            raise ValueError(f"{idle[0]} has no effect {word}")
+        chosen = not self.eps or "features" in self.model_fields_set
+        if chosen and self.features == "pixels" and "n_features" in changed:
             raise ValueError("n_features has no effect unless features is cosine or edges")
+        if self.eps and self.features == "edges":
+            raise ValueError(NOT_LIPSCHITZ)
         if self.covariances:
             self._require_on_grid()
         return self

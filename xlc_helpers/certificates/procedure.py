@@ -5,8 +5,8 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from xlc_helpers import theory
 from xlc_helpers._checks import require_int
 from xlc_helpers._device import full_precision, generator, resolve
 from xlc_helpers.certificates.blocks import layer_shares
-from xlc_helpers.certificates.bound import Certificate, certify, check_examples
+from xlc_helpers.certificates.bound import Certificate, bounded, check_examples
 from xlc_helpers.certificates.coupling import Coupling
 from xlc_helpers.certificates.curvature import fit_to_curvature
 from xlc_helpers.certificates.encoding import Encoding
@@ -85,6 +85,10 @@ def search(
     network with ``prior_fraction=0``, which holds no example back. Options that are left out suit
     the prior and the number of examples. A learnt prior standardises the columns of a table.
 
+    With ``eps``, the risk is the chance that some perturbation of that L2 length, in the units of
+    ``x``, makes a new example wrong. The attacker may know the drawn weights. The network is then
+    trained for a proof of robustness, and by default its prior sees no data.
+
     ``checkpoint`` names a folder that keeps the prior and each finished candidate. The same call
     resumes from it, to the same numbers as an unbroken search.
 
@@ -106,14 +110,16 @@ def search(
     """
     plan, where = Plan(**options), resolve(device)
     x, y, classes = examples(x, y, target, "train")
-    plan, n_classes = plan.suited(len(y)), classes if n_classes is None else n_classes
+    n_classes = classes if n_classes is None else n_classes
     require_int("n_classes", n_classes, 2)
+    plan = plan.suited(len(y), x.shape[1:], n_classes)
     check_examples(x, y, None, n_classes)
     order = torch.randperm(len(y), generator=generator(plan.split_seed, 6)).to(y.device)
     first, rest = order.tensor_split([int(plan.prior_fraction * len(y))])
     count = x[0].numel() if plan.features == "pixels" else plan.n_features
     encoding = Encoding(plan.features, tuple(x.shape[1:]), count)
-    if x.ndim != 4 and len(first):
+    # A radius is in the columns' own units, and standardising would stretch its ball unevenly.
+    if x.ndim != 4 and len(first) and not plan.eps:
         encoding = Encoding.standardising(x[first])
     model = MLP((encoding.count,), n_classes, plan.depth, plan.width, "relu", seed=plan.seed)
     model = model.to(where)
@@ -157,8 +163,10 @@ def search(
     table = pd.DataFrame([_row(each, base) for each in tried])
     plain = None
     if len(first):
-        options = {"delta": plan.delta, "candidates": plan.searches}
-        plain = holdout(model, encoding(stage.x), stage.y, **options)
+        features, eps = stage.features()
+        plain = holdout(
+            model, features, stage.y, eps=eps, delta=plan.delta, candidates=plan.searches
+        )
     joined = [each for each in tried if each.labels["posterior"] == "full" and plan.depth > 1]
     dense = _best(joined).network if joined else None
     return Search(best.certificate, len(rest), best.network, table, plain, dense)
@@ -174,6 +182,11 @@ class _Stage:
     y: Tensor
     stages: Stages
     progress: bool
+
+    def features(self) -> tuple[Tensor, float]:
+        """The network's inputs, and how far an attack can move them."""
+        eps = self.plan.eps
+        return self.encoding.balls(self.x, eps) if eps else (self.encoding(self.x), 0.0)
 
     def independent(self, model: MLP, scale: float) -> Iterator[_Candidate]:
         plan, make = self.plan, partial(StochasticMLP, model.weights, scale, self.encoding)
@@ -203,9 +216,9 @@ class _Stage:
             )
 
     def curved(self, model: MLP) -> Iterator[_Candidate]:
-        plan, features = self.plan, self.encoding(self.x)
+        plan, (features, eps) = self.plan, self.features()
         fit = partial(
-            fit_to_curvature, features=features, y=self.y, rounds=plan.curvature_rounds,
+            fit_to_curvature, features=features, y=self.y, eps=eps, rounds=plan.curvature_rounds,
             lr=plan.curvature_lr, seed=plan.seed,
         )  # fmt: skip
         for scale in plan.prior_scales:
@@ -222,21 +235,31 @@ class _Stage:
         self, network: Network, train: Callable[..., None] | None, **labels: Any
     ) -> _Candidate:
         """Train a posterior, if there is a way to, and certify it."""
-        name = "-".join(map(str, labels.values()))
+        plan, name = self.plan, "-".join(map(str, labels.values()))
+        label, folder = name if self.progress else None, self.stages.folder
+        # Proofs are slow, so the fit and each of their passes are kept too.
+        parts = replace(self.stages, folder=folder / name if folder and plan.eps else None)
 
-        def work() -> tuple[dict[str, Tensor], dict[str, Any]]:
-            if train is not None:
-                train(network, label=name if self.progress else None)
-            # One seed for all, so that differences are precise. A union bound allows that.
-            names = {"passes", "delta", "monte_carlo_delta", "priors", "posteriors", "seed"}
-            options = {name: getattr(self.plan, name) for name in names}
-            if self.plan.covariances:
+        def fit() -> tuple[dict[str, Tensor], None]:
+            if train is None:
+                return {}, None
+            train(network, label=label)
+            return network.state_dict(), None
+
+        def work() -> tuple[Mapping[str, Tensor], dict[str, Any]]:
+            state = parts.once("fit", fit)[0]
+            network.load_state_dict(state, strict=train is not None)
+            seed = plan.seed  # One for all, so that differences are precise. A union allows that.
+            if plan.covariances:
                 # Fresh draws for each plan, which may have been chosen by an earlier one's.
-                text = json.dumps(self.plan.departures("certify"), separators=(",", ":"))
-                options["seed"] = zlib.crc32(text.encode())
-            # The split is our own, so there is no overlap to look for.
-            found = certify(network, self.x, self.y, prior_saw=self.x[:0], **options)
-            return network.state_dict() if train else {}, asdict(found)
+                text = json.dumps(plan.departures("certify"), separators=(",", ":"))
+                seed = zlib.crc32(text.encode())
+            found = bounded(
+                network, self.x, self.y, plan.eps, plan.passes,
+                (plan.delta - plan.monte_carlo_delta) / plan.priors,
+                plan.monte_carlo_delta / plan.posteriors, seed, parts, label,
+            )  # fmt: skip
+            return state, asdict(found)
 
         state, found = self.stages.once(name, work)
         network.load_state_dict(state, strict=train is not None)

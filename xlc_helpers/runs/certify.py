@@ -10,6 +10,7 @@ from xlc_helpers._device import resolve
 from xlc_helpers.certificates.blocks import corner, layer_table, uncoupled
 from xlc_helpers.certificates.bound import mean_risk
 from xlc_helpers.certificates.plan import Plan
+from xlc_helpers.certificates.sensitivity import theorem_table
 from xlc_helpers.records import Record, keeps_warnings, open_run
 from xlc_helpers.runs._data import DataSettings
 
@@ -18,7 +19,7 @@ STAGES_FOLDER = "stages"
 
 
 class CertifySettings(DataSettings, Plan):
-    """The parameters of the certify notebook. The manual's page on theory describes them."""
+    """The parameters of the certify notebook. The manual's page on certificates describes them."""
 
     kind: ClassVar[str] = "certify"
 
@@ -36,7 +37,8 @@ def run(settings: CertifySettings, *, progress: bool = True) -> Record:
     # A class-balanced subset would not be a sample of independent draws.
     options, seed = settings.data_options(), settings.split_seed
     dataset = data.load(settings.dataset, settings.size, settings.limit, seed=seed, **options)
-    settings, inputs = settings.suited(len(dataset.y_train)), {"data": dataset.fingerprint}
+    settings = settings.suited(len(dataset.y_train), dataset.shape, dataset.n_classes)
+    inputs, eps = {"data": dataset.fingerprint}, settings.eps
     with open_run(settings, inputs | ({} if dataset.bounds else {"revision": "2"})) as opened:
         if opened.record is not None:
             return opened.record
@@ -48,7 +50,8 @@ def run(settings: CertifySettings, *, progress: bool = True) -> Record:
             **settings.model_dump(include=set(Plan.model_fields)),
         )
         network, certificate = found.network, found.certificate
-        test = mean_risk(network, dataset.x_test, dataset.y_test, settings.passes, settings.seed, 7)
+        unseen = dataset.x_test, dataset.y_test
+        test = mean_risk(network, *unseen, settings.passes, settings.seed, 7)
         network.save(opened.folder / POSTERIOR_FILE)
         best = found.candidates.loc[found.candidates.certified_risk.idxmin()]
         results = {
@@ -68,13 +71,15 @@ def run(settings: CertifySettings, *, progress: bool = True) -> Record:
         if found.holdout is not None:
             results["holdout_bound"] = found.holdout.certified_risk
             results["holdout_risk"] = found.holdout.empirical_risk
+        if isinstance(network, certificates.GaussianMLP) and eps:
+            passes = 1 + settings.passes // 5  # Proofs are slow, and this is only for comparison.
+            results["clean_test_risk"] = test
+            results["test_risk"] = mean_risk(network, *unseen, passes, settings.seed, 7, eps=eps)
+            tables["theorem"] = theorem_table(network, *unseen, eps)
         if (dense := found.dense) is not None:
-            tables |= {
-                "layers": layer_table(dense),
-                "corner": corner(dense),
-            }
-            forms = {"coupled": dense, "uncoupled": uncoupled(dense)}
-            for name, each in forms.items():
+            tables |= {"layers": layer_table(dense), "corner": corner(dense)}
+        if dense is not None and not eps:
+            for name, each in {"coupled": dense, "uncoupled": uncoupled(dense)}.items():
                 results[f"{name}_risk"] = mean_risk(each, dataset.x_train, dataset.y_train, 2, 0)
         record = opened.finish(results, tables)
         shutil.rmtree(opened.folder / STAGES_FOLDER)
