@@ -66,7 +66,8 @@ def draw_proofs(
 def _proofs(
     network: GaussianMLP, centres: Tensor, y: Tensor, radius: float, random: torch.Generator
 ) -> tuple[dict[str, Tensor], None]:
-    left, rescued = [], torch.zeros(PROVED_DRAWS, dtype=torch.float64)
+    left: list[Tensor] = []
+    rescued = torch.zeros(PROVED_DRAWS, dtype=torch.float64)
     entries = 4 * max(network.widths[0], max(network.widths[1:]) ** 2)
     for batch, offsets in _trials(network, len(y), random, entries):
         weights = network.weights(offsets)

@@ -37,7 +37,7 @@ def plain_network(weights: Sequence[Tensor]) -> nn.Sequential:
     """The fixed ReLU network with these weights, in float64."""
     layers: list[nn.Module] = []
     for weight in weights:
-        layer = nn.Linear(*weight.shape[::-1], bias=False, device="meta")
+        layer = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
         layer.weight = nn.Parameter(weight.detach().double(), requires_grad=False)
         layers += [layer, nn.ReLU()]
     return nn.Sequential(*layers[:-1])
