@@ -6,11 +6,22 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from xlc_helpers import audit, correlation, data, measures, models, robustness, runs, training
+from xlc_helpers import (
+    audit,
+    certificates,
+    correlation,
+    data,
+    measures,
+    models,
+    robustness,
+    runs,
+    training,
+)
 from xlc_helpers.audit.analysis import Audit
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.models.classes import name_classes
@@ -289,6 +300,24 @@ def test_a_transformer_with_many_classes_on_an_unsplit_folder(tmp_path):
     assert features["layer"].tolist() == [f"input of blocks.{k}.mlp.fc2" for k in (0, 1)]
     assert set(features["channels"]) == {net.blocks[0].mlp.fc2.in_features}
     assert "no better than chance" in str(found) and "not split" in str(found)
+
+
+def test_the_hold_out_bounds_are_the_librarys_and_hold_at_all_radii_at_once(report, trained):
+    clean = report.tables["risks"].set_index("measure")["bound"].dropna()
+    assert clean.to_dict() == {"test_risk": certificates.holdout(trained, "digits").certified_risk}
+    curve = report.tables["robustness"].dropna(subset="bound")
+    errors = (curve["n"] * (1 - curve["certified"] / 100)).round()
+    chances = stats.binom.cdf(errors, curve["n"], curve["bound"] / 100)
+    assert curve["eps"].tolist() == [0.25, 1] and chances[0] == pytest.approx(0.05 / 2)
+    stated = f"radius 0.25 it is at most {np.ceil(10 * curve['bound'].iloc[0]) / 10}%"
+    assert stated in str(report) and "needs unseen data" in str(report)
+
+
+def test_no_hold_out_bound_is_given_where_it_would_be_void(trained):
+    batchwise = nn.Sequential(nn.BatchNorm2d(1, track_running_stats=False), trained)
+    for net, given in ((batchwise, "digits"), (trained, data.load("digits", limit=20))):
+        found = audit.run(net, data=given, limit=20, eps=0.01, effort="quick")
+        assert "bound" not in found.tables["risks"] and "hold-out" not in str(found)
 
 
 def test_a_model_that_hides_its_gradient_is_flagged(trained):

@@ -22,6 +22,7 @@ from xlc_helpers.audit.budget import Budget
 from xlc_helpers.audit.curvature import curvature_table
 from xlc_helpers.audit.features import choose_taps, feature_table
 from xlc_helpers.audit.findings import NOTE, WARNING, Note
+from xlc_helpers.audit.held_out import CAVEATS, unseen_part, with_bounds
 from xlc_helpers.audit.jacobian import jacobian_table
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.report import Report, shareable
@@ -38,7 +39,6 @@ from xlc_helpers.models.reading.graph import Graph, Unreadable
 from xlc_helpers.models.reading.layout import Layout
 from xlc_helpers.models.reading.pairs import find_layout, layout_of
 from xlc_helpers.models.reading.recording import record
-from xlc_helpers.records.reading import RECORD_FILE
 
 Names = str | Sequence[str] | None
 Tables = dict[str, pd.DataFrame]
@@ -200,7 +200,7 @@ class Audit:
             return Case(name, opened, layout, [])
         if opened.module is not None and opened.module is not given:
             opened.module.to(self.device).requires_grad_(False)
-        subject = join(opened, self.data, self.options, held_out=_of_a_run(given))
+        subject = join(opened, self.data, self.options, unseen_part(self.data, given, opened))
         case = Case(name, opened, Layout({}, [], {}, traced=True), _on(subject, self.data), subject)
         case.taps = () if subject.fault else choose_taps(subject)
         try:
@@ -221,19 +221,13 @@ class Audit:
         if (subject := case.subject) is not None:
             with seeded(self.options.seed, subject.device), torch.inference_mode(False):
                 tables |= _with_data(case, subject, budget, say)
+            if self.data is not None and not subject.fault:
+                tables = with_bounds(tables, self.data)
             summary |= subject.about
         elif tables["pairs"].empty:
             raise ValueError(f"{case.name} has no pair whose weights vary. Was it initialised?")
         summary["audit_seconds"] = round(time.monotonic() - started, 1)
         return {"models": pd.DataFrame([summary])} | tables
-
-
-def _of_a_run(given: Source) -> bool:
-    """Whether this is a run's folder, or the weights in one."""
-    if not isinstance(given, str | os.PathLike):
-        return False
-    path = Path(given).expanduser()
-    return ((path.parent if path.is_file() else path) / RECORD_FILE).is_file()
 
 
 def _with_data(case: Case, subject: Subject, budget: Budget, say: Callable[[str], None]) -> Tables:
@@ -283,15 +277,8 @@ def _on(subject: Subject, data: Data) -> list[Note]:
             "test images from its training set; then a pretrained model has seen them."
         )
         found.append((NOTE, text))
-    if subject.samples.train is None:
-        text = (
-            "is not split, so all of it is test data, with no gap. If the model was trained on any "
-            "of it, these errors are too low: give unseen data."
-        )
-        found.append((NOTE, f"{data.name} {text}"))
-    elif not data.has_split:
-        text = "is not split, so its test data are the fifth that data.load holds out of training."
-        found.append((NOTE, f"{data.name} {text}"))
+    if subject.unseen in CAVEATS:
+        found.append((NOTE, f"{data.name} {CAVEATS[subject.unseen]}"))
     return found
 
 

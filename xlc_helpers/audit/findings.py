@@ -49,6 +49,8 @@ def findings(model: Row, own: Tables) -> list[Finding]:
             others.append(_gap(risks["gap"], risks["train_risk"]))
         guesses = risks["test_risk"]["value"] >= NEAR_CHANCE * model.get("baseline_risk", math.inf)
         found += map(_no_merit, others) if guesses else others
+        if pd.notna(risks["test_risk"].get("bound")):
+            found.append(_bounds(risks["test_risk"], own["robustness"].to_dict("records")))
     if "features" in own:
         found.append(_dead(own["features"]))
     if "layers" in own:
@@ -88,6 +90,10 @@ def _terms(model: Row, own: Tables) -> str:
 
 def _interval(row: Row) -> str:
     return f"({row['low']:.1f} to {row['high']:.1f})"
+
+
+def rounded_up(bound: float) -> str:
+    return f"{math.ceil(10 * bound) / 10:.1f}"
 
 
 def _noun(model: Row) -> str:
@@ -216,6 +222,22 @@ def _attacks(model: Row, curve: list[dict[Any, Any]], masked: bool) -> Iterator[
             yield Finding(NEITHER, f"{effect(held[-1])} That is too few to judge by.", remedy)
         else:
             yield Finding(GOOD, effect(held[-1]), remedy)
+
+
+def _bounds(test: Row, curve: list[dict[Any, Any]]) -> Finding:
+    seen = f"With 95% confidence, its error on new data is at most {rounded_up(test['bound'])}%."
+    # The largest radius at which the bound still speaks for most examples, or else the least.
+    proved = [row for row in curve if pd.notna(row.get("bound"))]
+    for row in ([row for row in proved if row["bound"] < 50] or proved[:1])[-1:]:
+        seen += (
+            f" Under any attack of L2 radius {radii.text(row['eps'])} it is at most "
+            f"{rounded_up(row['bound'])}%, with the same confidence."
+        )
+    return Finding(
+        NEITHER,
+        f"{seen} A hold-out bound needs unseen data: it is void if the test data helped to train, "
+        "tune or choose the model, and the audit cannot check that.",
+    )
 
 
 def _dead(features: pd.DataFrame) -> Finding:

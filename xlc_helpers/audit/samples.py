@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xlc_helpers.data.dataset import PIXELS, Dataset
+from xlc_helpers.data.dataset import PIXELS
 from xlc_helpers.data.folders import ImageFolder
 from xlc_helpers.data.loading import Source, open_source
 from xlc_helpers.data.pictures import fitted
-from xlc_helpers.models.held_out import mark
 from xlc_helpers.models.preprocessing import Preprocessing
 
 
@@ -54,6 +53,7 @@ class Data:
     """An image folder, which is only listed here, or any other data set, which is loaded."""
 
     def __init__(self, source: Source, order: tuple[str, ...] | None, **how: Any) -> None:
+        self.given = source
         self.source = found = open_source(source, order=order, **how)
         self.name, self.classes, self.has_split = found.name, found.classes, found.has_split
         self.is_folder = isinstance(found, ImageFolder)
@@ -61,8 +61,6 @@ class Data:
             getattr(found, "bounds", PIXELS),
             getattr(found, "columns", None),
         )
-        # These are what training is given, so their held-out fifth may be all that is unseen.
-        self.holds_out = isinstance(source, Dataset) or self.columns is not None
         if isinstance(found, ImageFolder):
             found.inspect()
 
@@ -71,12 +69,6 @@ class Data:
         if self.is_folder:
             return self.source.fingerprint
         return hashlib.sha256(f"{self.source.fingerprint}{self.classes}".encode()).hexdigest()
-
-    def may_hold(self, seen: str | None) -> bool:
-        """Whether the example with this mark may be here. A folder is not read to find out."""
-        if seen is None or self.has_split:
-            return False
-        return isinstance(self.source, ImageFolder) or seen in map(mark, self.source.x_train)
 
     def samples(self, steps: Preprocessing, split: bool, seed: int) -> Samples:
         read: Callable[[np.ndarray], Tensor]

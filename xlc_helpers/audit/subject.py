@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from xlc_helpers._device import device_of, evaluating
 from xlc_helpers.audit import radii
+from xlc_helpers.audit.held_out import Unseen
 from xlc_helpers.audit.options import AuditOptions
 from xlc_helpers.audit.samples import Data, Samples, Split
 from xlc_helpers.data.arrays import resize
 from xlc_helpers.models.classes import outputs_for
-from xlc_helpers.models.held_out import seen_by
 from xlc_helpers.models.loading.sources import Opened
 from xlc_helpers.models.preprocessing import Preprocessing, attached, grey, twin
 from xlc_helpers.models.reading.behaviour import fault
@@ -43,6 +43,7 @@ class Subject:
     batch_size: int
     fault: str | None
     matched_by: str
+    unseen: Unseen
     about: dict[str, Any]
 
     @property
@@ -61,7 +62,7 @@ class Subject:
         return self.samples.test.take(range(2))[0]
 
 
-def join(opened: Opened, data: Data, options: AuditOptions, *, held_out: bool) -> Subject:
+def join(opened: Opened, data: Data, options: AuditOptions, unseen: Unseen) -> Subject:
     """Check that the model runs on the data, and has its classes."""
     net = opened.for_pixels(options.size, options.mean, options.std)
     steps, pixels = attached(net) or opened.preprocessing, data.bounds is not None
@@ -72,8 +73,7 @@ def join(opened: Opened, data: Data, options: AuditOptions, *, held_out: bool) -
         )
     if pixels and options.norm == "linf" and max(options.eps or [0]) > 1:
         raise ValueError("eps is in [0, 1] pixel units; write 8/255 for 8 levels.")
-    held_out = held_out or (opened.module is not None and data.may_hold(seen_by(opened.module)))
-    samples = data.samples(steps, data.has_split or data.holds_out or held_out, options.seed)
+    samples = data.samples(steps, unseen != "all", options.seed)
     if steps.trained and steps.size and not data.is_folder and len(data.source.shape) == 3:
         samples = samples.mapped(partial(resize, size=steps.size))  # As in training.
     net, samples, n_outputs, changes = _fitted(net, samples, steps, pixels, opened.name, data.name)
@@ -106,7 +106,7 @@ def join(opened: Opened, data: Data, options: AuditOptions, *, held_out: bool) -
     eps, bounds = tuple(sorted(set(options.eps or default))), data.bounds if options.clip else None
     return Subject(
         *(net, model, samples, options, eps, bounds, n_outputs, batch_size),
-        *(fault(model, x), matched_by, about),
+        *(fault(model, x), matched_by, unseen, about),
     )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from xlc_helpers.audit import radii
+from xlc_helpers.audit.findings import rounded_up
 
 Column = Callable[[pd.DataFrame], pd.Series]
 WITH_DATA = ("risks", "robustness", "jacobian", "curvature", "features")
@@ -54,6 +55,10 @@ def _interval(table: pd.DataFrame) -> pd.Series:
     return _number("low", ".1f")(table) + " to " + _number("high", ".1f")(table)
 
 
+def _bound(table: pd.DataFrame) -> pd.Series:
+    return table["bound"].astype(float).map(rounded_up, na_action="ignore")
+
+
 def _measure(name: str) -> str:
     return name.replace("_", " ").replace("train", "training").replace("risk", "error").capitalize()
 
@@ -73,7 +78,12 @@ COLUMNS: dict[str, tuple[dict[str, Column], dict[str, Column]]] = {
     ),
     "risks": (
         {"Measure": _words("measure", _measure)},
-        {"n": _count("n"), "Value (%)": _number("value", ".1f"), "95% interval": _interval},
+        {
+            "n": _count("n"),
+            "Value (%)": _number("value", ".1f"),
+            "95% interval": _interval,
+            "Hold-out bound (%)": _bound,
+        },
     ),
     "robustness": (
         {"Radius": lambda t: t["eps"].map(radii.text)},
@@ -82,6 +92,7 @@ COLUMNS: dict[str, tuple[dict[str, Column], dict[str, Column]]] = {
             "Accuracy (%)": _number("accuracy", ".1f"),
             "95% interval": _interval,
             "Certified (%)": _number("certified", ".1f"),
+            "Hold-out bound on the error (%)": _bound,
         },
     ),
     "jacobian": (

@@ -85,7 +85,7 @@ def _identity(audit: Audit) -> dict[str, str]:
     inputs = {"weights": opened.fingerprint, "pairing": str(case.layout.traced), **opened.inputs}
     if audit.data is not None and subject is not None:
         inputs |= {"data": audit.data.fingerprint, "input": subject.about["preprocessing"]}
-        if subject.samples.train is not None and not audit.data.has_split:
+        if subject.unseen == "fifth":
             inputs["split"] = "held out"
         if subject.matched_by == "names":
             inputs["classes"] = hashlib.sha256(repr(opened.classes).encode()).hexdigest()
