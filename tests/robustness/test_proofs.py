@@ -1,6 +1,7 @@
-"""The recursion's bounds against semidefinite programs, exhaustive search and attacks."""
+"""Proved bounds against semidefinite programs, exhaustive search and attacks."""
 
 import copy
+import math
 from fractions import Fraction
 from itertools import pairwise
 
@@ -15,9 +16,11 @@ from torch.nn.utils import parametrizations, prune
 from xlc_helpers import models, robustness
 from xlc_helpers._device import generator, seeded
 from xlc_helpers.models.preprocessing import Preprocessing, attach
-from xlc_helpers.robustness.proofs import certificate, recursion
-from xlc_helpers.robustness.proofs.chain import read_chain
-from xlc_helpers.robustness.proofs.search import Search
+from xlc_helpers.robustness.proofs import form, prover, tuning
+from xlc_helpers.robustness.proofs.chain import graph_of, read_chain
+from xlc_helpers.robustness.proofs.circuit import circuit_of
+from xlc_helpers.robustness.proofs.floor import Guess, Questions, floors, kappa, rising
+from xlc_helpers.robustness.proofs.prover import Prover
 
 
 class Does(nn.Module):
@@ -32,6 +35,7 @@ class Does(nn.Module):
 ACTIVATIONS = [nn.ReLU(), nn.LeakyReLU(), nn.ReLU6(), nn.Hardtanh(), nn.Sigmoid(), nn.Tanh()]
 ACTIVATIONS += [nn.GELU(), nn.SiLU(), Does(lambda z: z.clamp(max=0.5))]
 ACTIVATIONS += [nn.LeakyReLU(-0.5), nn.LeakyReLU(2.0), nn.Hardtanh(0.2, 0.7), nn.GELU("tanh")]
+ACTIVATIONS += [Does(torch.abs)]
 
 
 def network(widths, activation=None, seed=0, gain=3):
@@ -48,13 +52,18 @@ def labelled(net, *shape):
     return x, net(x).argmax(1)
 
 
-def pushed(net, x, y, eps, rounds=6):
-    """The best bounds that the search reaches if no question is let go early."""
-    search = Search(read_chain(net, x.shape[1:]), x, y, eps)
-    questions = search.open()
-    for local in (False, True):
-        search.improve(questions, rounds, local, patient=True)
-    return search.bounds
+def pushed(net, x, y, eps, enough=math.inf):
+    """The raw floors, with no attack in front. By default no question is let go early."""
+    return Prover(circuit_of(graph_of(net, x.shape[1:]))).floors(x, y, eps, enough=enough)
+
+
+def least_leads(net, x, y, eps):
+    """Over a fine grid of the disc around each point."""
+    polar = torch.polar(torch.linspace(0, 1, 30)[:, None].double(), torch.arange(180.0).double())
+    points = x[:, None] + 0.999999 * eps * torch.view_as_real(polar.flatten())
+    logits = net(points.flatten(0, 1)).detach().unflatten(0, (len(x), -1))
+    leads = logits[range(len(x)), :, y][..., None] - logits
+    return leads.amin(1), leads[:, 0]
 
 
 def lipsdp(net):
@@ -102,28 +111,135 @@ def test_the_lipschitz_bound_solves_lipsdp(widths):
 def test_the_margins_bound_reaches_the_full_programs(widths):
     net = network(widths)
     x, y = labelled(net, 3, widths[0])
-    bounds, leads = pushed(net, x, y, 0.5, 15).amin(1), net(x).diff().abs().detach()
+    bounds, leads = pushed(net, x, y, 0.5).amin(1), net(x).diff().abs().detach()
     for point, label, bound, lead in zip(x.numpy(), y, bounds, leads[:, 0], strict=True):
         full = relaxed_margin(net, point, np.array([1, -1]) * (-1) ** int(label), 0.5)
-        assert lead - bound < (1.01 if len(widths) == 3 else 1.1) * (lead - full)
+        assert lead - bound < (1.01 if len(widths) == 3 else 1.04) * (lead - full)
         # With one hidden layer the two are the same program. Deeper, ours knows more ranges.
         assert len(widths) > 3 or bound < full + 1e-4
 
 
+@pytest.fixture
+def briefly(monkeypatch):
+    monkeypatch.setattr(prover, "_ROUNDS", (25,))
+    monkeypatch.setattr(tuning, "_STEPS", 30)
+    monkeypatch.setattr(tuning, "_SETTLING", 10)
+
+
+def holds_on_the_disc(net, radii, tightness=None):
+    x, y = labelled(net, 3, 2)
+    for eps in radii:
+        (least, clean), bounds = least_leads(net, x, y, eps), pushed(net, x, y, eps)
+        rivals = y[:, None] != torch.arange(least.shape[1])
+        assert (bounds <= least)[rivals].all() and bounds[rivals].isfinite().all()
+        if tightness and eps < 0.1:  # A bound of minus a million would be sound too.
+            assert (clean - bounds)[rivals].sum() < tightness * (clean - least)[rivals].sum()
+
+
+@pytest.mark.usefixtures("briefly")
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=repr)
 def test_no_point_of_the_disc_lies_below_a_bound(activation):
     seed = ACTIVATIONS.index(activation)
     net = network((2, 7, 6, 3), activation, seed, gain=9 if type(activation) is nn.ReLU6 else 3)
-    x, y = labelled(net, 6, 2)
-    polar = torch.polar(torch.linspace(0, 1, 30)[:, None].double(), torch.arange(180.0).double())
-    for eps in (0.05, 0.8):
-        logits = net(x[:, None] + 0.999999 * eps * torch.view_as_real(polar.flatten())).detach()
-        least = (logits[range(6), :, y][..., None] - logits).amin(1)
-        bounds, rivals = pushed(net, x, y, eps, rounds=2), y[:, None] != torch.arange(3)
-        assert (bounds <= least)[rivals].all() and bounds[rivals].isfinite().all()
-        if eps < 0.1 and type(activation) not in (nn.GELU, nn.SiLU):
-            clean = logits[range(6), 0, y][:, None] - logits[:, 0]
-            assert (clean - bounds)[rivals].sum() < 2 * (clean - least)[rivals].sum()
+    holds_on_the_disc(net, (0.05, 0.8), None if type(activation) in (nn.GELU, nn.SiLU) else 1.5)
+
+
+def in_a_picture(function, *layers):
+    """The two inputs make a picture of 2 by 4 by 4, on which the function acts."""
+
+    def forward(x, spread, last, *layers):
+        return last(function(spread(x).view(-1, 2, 4, 4), *layers).flatten(1))
+
+    with seeded(len(layers)):
+        net = Does(forward, nn.Linear(2, 32), nn.LazyLinear(3), *(make() for make in layers))
+        net.double()(torch.randn(9, 2).double())  # This also gives batch norms their statistics.
+    return net.eval()
+
+
+def conv(*args, **options):
+    return lambda: nn.Conv2d(2, 2, *args, **options)
+
+
+WIRINGS = {
+    "max pool": (lambda h: F.max_pool2d(h, 2),),
+    "max pool after relu": (lambda h, c: F.max_pool2d(c(h).relu(), 3, 2, 1), conv(2)),
+    "max pool after abs": (lambda h: F.max_pool2d(h.abs(), (1, 3), 2, ceil_mode=True),),
+    "dilated max pool": (lambda h: F.max_pool1d(h.flatten(2), 2, 3, 1, 2).tanh(),),
+    "adaptive max pool": (lambda h: F.adaptive_max_pool2d(h, (3, 1)),),
+    "amax": (lambda h: h.amax((1, 3)) - h.max(1).values[:, 0],),
+    "skip": (lambda h, c, d: (h + d(c(h).relu())).relu(), conv(3, padding=1), conv(1)),
+    "skip from a unit": (lambda h, c: (g := h.relu()) - 2 * c(g).sigmoid(), conv(1)),
+    "branches": (lambda h, c: torch.cat([h.relu(), F.relu6(c(h)), h * 0 + 1], 1), conv(1)),
+    "padded skip": (lambda h: F.pad(h[:, :1, ::2].relu(), (0, 0, 1, 1), value=2) + h,),
+    "batch norm": (lambda h, c, n: n(c(h)).relu(), conv(2, 2), lambda: nn.BatchNorm2d(2)),
+    "groups": (lambda h, c: F.avg_pool2d(c(h.relu()).relu(), 2), conv(2, 1, 1, 2, groups=2)),
+    "transposed": (lambda h, c: c(h[:, :, :2].relu()).relu(), lambda: nn.ConvTranspose2d(2, 1, 2)),
+}
+
+
+@pytest.mark.usefixtures("briefly")
+@pytest.mark.parametrize("dense", [4096, 0])
+@pytest.mark.parametrize("name", WIRINGS)
+def test_each_operation_is_sound_with_a_factorisation_and_with_norms(name, dense, monkeypatch):
+    monkeypatch.setattr(form, "MAX_DENSE", dense)
+    holds_on_the_disc(in_a_picture(*WIRINGS[name]), (0.05, 1.0), 4 if dense else None)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        conv(3, padding=1),
+        conv((3, 2), (2, 3), 2),
+        conv(2, dilation=2, groups=2, padding="same"),
+        lambda: nn.ConvTranspose2d(2, 3, 3, 2, 1, 1),
+        lambda: nn.Sequential(nn.Linear(6, 4), Does(lambda h: h * torch.arange(4) - 9)),
+    ],
+)
+def test_a_layers_norm_and_rows_bound_its_dense_matrix(make):
+    with seeded(0):
+        layer = make().double()
+    (step,) = circuit_of(graph_of(nn.Sequential(layer, nn.Flatten()), (2, 7, 6))).steps
+    matrix = torch.func.jacrev(layer)(torch.zeros(1, 2, 7, 6).double()).reshape(-1, 84)
+    assert 1 <= step.norms[0] / torch.linalg.matrix_norm(matrix, 2) < 1.2
+    assert (matrix.norm(dim=1) <= step.rows * (1 + 1e-12)).all()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS, ids=repr)
+def test_kappa_and_the_secants_hold_all_along_the_graph(activation):
+    (phi,) = read_chain(activation, (2,)).activations
+    z, reach, a, b = 3 * torch.randn(4, 200, generator=generator(0), dtype=torch.float64)
+    reach, (least, most) = reach.abs(), phi.anywhere(z)
+    d = torch.linspace(-1, 1, 2000, dtype=torch.float64)[:, None] * reach
+    p = rising(phi, z, least, most, d)
+    assert (-(p - a) * (d - p - b) <= kappa(phi, z, reach, least, most, a, b)).all()
+    (low, high), slopes = phi.secants(z, reach), (activation(z + d) - activation(z)) / d
+    assert (low - 1e-8 <= slopes).all() and (slopes <= high + 1e-8).all()
+
+
+def test_any_guess_gives_a_true_floor_and_too_large_multipliers_give_none():
+    net = network((2, 5, 4, 2))
+    x, y = labelled(net, 1, 2)
+    circuit, (least, clean) = circuit_of(graph_of(net, (2,))), least_leads(net, x, y, 0.5)
+    z, towards = circuit.clean(x).z, circuit.classes[y] - circuit.classes[1 - y]
+    questions = Questions(clean[0, 1 - y], towards, z, circuit.reach(z, 0.5))
+    even = form.even_form(circuit)[0]
+    parts = torch.randn(500, 30, generator=generator(0)) * torch.logspace(-3, 0, 500)[:, None]
+    weight, *rest = parts.split([1, 11, 9, 9], 1)
+    guess = Guess(weight[:, 0].sign() * torch.logspace(-3, 0, 20).repeat(25), *rest)
+    found = floors(even, questions, guess, 0.5)
+    assert -math.inf < found.max() <= least[0, 1 - y]
+    greedy = form.own_form(circuit, even.slopes, 2.01 * even.multipliers)
+    assert floors(greedy, questions, guess, 0.5).max() == -math.inf
+
+
+def test_a_narrowed_input_loses_nothing_and_hides_nothing():
+    net = nn.Sequential(Does(lambda x: 2 * x - 1), network((12, 2, 5, 3)))
+    x, y = labelled(net, 4, 12)
+    assert circuit_of(graph_of(net, (12,))).narrowed.inputs == 2
+    basis = torch.linalg.qr(net[1][0].weight.detach().T).Q  # No other direction changes anything.
+    least, clean = least_leads(lambda h: net(h @ basis.T), x @ basis, y, 0.2)
+    bounds = pushed(net, x, y, 0.2).nan_to_num(posinf=0)
+    assert (bounds <= least).all() and (clean - bounds).sum() < 1.2 * (clean - least).sum()
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=repr)
@@ -133,29 +249,6 @@ def test_each_activation_is_torchs_and_keeps_to_its_slopes(activation):
     torch.testing.assert_close(known.function(z), activation(z))
     slopes = activation(z).diff() / z.diff()
     assert -1e-9 < slopes.min() - known.least < 0.01 and -1e-9 < known.most - slopes.max() < 0.01
-
-
-def test_carry_is_the_books_off_centre_ellipsoid():
-    random = generator(2)
-    root, weight, (z, m, *_) = torch.randn(3, 4, 4, generator=random, dtype=torch.float64)
-    a, b, c = facets = torch.rand(3, 4, generator=random, dtype=torch.float64)
-    shape, ends = root @ root.T, torch.tensor([[-3.0], [4.0]]).double().expand(2, 4)
-    (low, high), (relu,) = z + ends, read_chain(nn.ReLU(), (4,)).activations
-    enclosure = relu.between(z[None, None], low[None, None], high[None, None], False)
-    step = recursion.Multipliers.even(z).step(shape[None], enclosure, weight)
-    before = recursion.Ellipsoid(shape[None], m[None, None], z.new_ones(1, 1, 1))
-    found = recursion.carry(before, step, enclosure, facets[:, None, None], ends[:, None, None])
-
-    t = step.multipliers.flatten().square().diag()
-    w_bar, s_bar = a + b - c, a - b - c * (high + low) / (high - low)
-    sigma = w_bar**2 - s_bar**2 - 4 * c * high * low / (high - low)
-    pivot, o = (shape.inverse() - t).inverse(), z + m - s_bar
-    expected = (
-        weight @ (pivot + t.inverse()) @ weight.T / 4,
-        weight @ (m + pivot @ t @ o + w_bar - z.abs()) / 2,
-        1 + o @ (t + t @ pivot @ t) @ o + t.diag() @ sigma,
-    )
-    torch.testing.assert_close([each.squeeze() for each in found], expected, rtol=1e-4, atol=1e-4)
 
 
 def test_it_is_exact_on_a_linear_network(digits):
@@ -198,8 +291,7 @@ def test_no_attack_breaks_a_proof_and_the_product_is_never_tighter(digits, activ
         weight.detach().mul_(4)
     x = digits.x_test[:24]
     y, eps = net(x).argmax(1), 0.08
-    # `prove` runs no attack first, which would hide a false proof.
-    proved = certificate.prove(read_chain(net, None), x, y, eps).proved()
+    proved = (pushed(net, x, y, eps, enough=0) > 0).all(1)
     left = net(robustness.pgd(net, x, y, eps=eps, restarts=3, loss="margin")).argmax(1) == y
     assert left[proved].all() and 0 < proved.sum() <= left.sum() < 24
     tight = robustness.lipschitz_bound(net, method="recursion")
@@ -216,7 +308,7 @@ def test_edge_cases():
     assert robustness.certified(net, x, net(x).argmax(1), eps=100).all()
     assert robustness.lipschitz_bound(net, method="recursion") < 1e-6
     net[2].weight.detach().zero_(), net[2].bias.detach().zero_()
-    assert not certificate.prove(read_chain(net, None), x, y, 0).proved().any()  # A tie is no win.
+    assert not (pushed(net, x, y, 0) > 0).all(1).any()  # A tie is no win.
 
 
 def test_a_feature_with_a_huge_mean_costs_no_weight_its_digits():
@@ -233,7 +325,7 @@ def test_large_weights_that_cancel_give_no_false_proof(scale):
     for weight, values in zip(net.parameters(), given, strict=True):
         weight.data = torch.tensor(values, dtype=torch.float64)
     # Both units are active throughout, so the logit is 0.5 plus the second input.
-    assert pushed(net, torch.zeros(1, 2).double(), torch.tensor([1]), 1.0, 2).min() <= -0.5
+    assert pushed(net, torch.zeros(1, 2).double(), torch.tensor([1]), 1.0).min() <= -0.5
 
 
 def exactly(net, point):
@@ -248,6 +340,7 @@ def exactly(net, point):
     return h
 
 
+@pytest.mark.usefixtures("briefly")
 @pytest.mark.parametrize("power", [20, 28, 40, 50, 55])
 @pytest.mark.parametrize("after", [nn.ReLU(), nn.Identity()], ids=repr)
 def test_no_bound_exceeds_the_exact_lead_when_huge_biases_cancel(power, after):
@@ -260,7 +353,7 @@ def test_no_bound_exceeds_the_exact_lead_when_huge_biases_cancel(power, after):
     moves = [(0, 0), (eps, 0), (-eps, 0), (0, eps), (0, -eps)]
     leads = np.array([[np.diff(exactly(net, p.numpy() + m))[0] for m in moves] for p in x], float)
     for label, sign in ((1, 1), (0, -1)):
-        bounds = pushed(net, x, torch.full((6,), label), eps, 1)[:, 1 - label].numpy()
+        bounds = pushed(net, x, torch.full((6,), label), eps)[:, 1 - label].numpy()
         assert (bounds <= (sign * leads).min(1)).all()
         assert power > 20 or (bounds > (sign * leads).min(1) - 0.02).all()
 
@@ -334,10 +427,9 @@ def test_the_product_counts_every_call_of_a_layer_though_nothing_lies_between():
     ("layer", "message"),
     [
         (nn.LayerNorm(4), "'1.0' computes layer_norm"),
-        (nn.MaxPool1d(1), "computes max_pool1d"),
+        (Does(lambda z: z + z.max(1, True).indices), "computes max"),
         (nn.ELU(), "computes elu"),
         (Does(lambda z: z[..., None].mean(2, dtype=torch.float32)), "computes mean"),
-        (Does(lambda z: z + z.relu()), "skip connection"),
         (Does(lambda z: z * z.sigmoid()), "computes mul"),
         (Does(lambda z: z.clamp(min=torch.zeros(4))), "computes clamp"),
         (
@@ -354,6 +446,13 @@ def test_anything_else_is_refused_by_name(layer, message):
 
 
 def test_sizes_past_the_limits_are_refused():
+    x, y = torch.rand(1, 2), torch.tensor([0])
+    with pytest.raises(ValueError, match=r"gives 262,145 values.*262,144"):
+        robustness.certified(network((2, 2**18 + 1, 2)).float(), x, y)
+    with pytest.raises(ValueError, match=r"524,289 units.*524,288"):
+        robustness.certified(network((2, 2**18, 1, 2**18, 2)).float(), x, y)
+    with pytest.raises(ValueError, match="skip connection"):
+        robustness.lipschitz_bound(Does(lambda z: z + z.relu()), shape=(2,))
     with pytest.raises(ValueError, match=r"Layer 1 has 4,097 values.*4,096"):
         robustness.lipschitz_bound(models.MLP((2,), 2, width=4097), method="recursion")
     with pytest.raises(ValueError, match=r"The input has 16,385"):

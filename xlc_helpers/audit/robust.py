@@ -12,8 +12,11 @@ from xlc_helpers.audit.findings import MASKING, NOTE, Note
 from xlc_helpers.audit.subject import Subject
 from xlc_helpers.models.reading.graph import Graph
 from xlc_helpers.robustness.attacks.worst_case import WorstCaseSearch
-from xlc_helpers.robustness.proofs.certificate import least_seconds, proved_within
-from xlc_helpers.robustness.proofs.chain import chain_of, verified
+from xlc_helpers.robustness.proofs.certificate import proved_within
+from xlc_helpers.robustness.proofs.chain import verified
+from xlc_helpers.robustness.proofs.circuit import circuit_of
+from xlc_helpers.robustness.proofs.form import least_seconds
+from xlc_helpers.robustness.proofs.prover import Prover
 from xlc_helpers.robustness.risks import all_logits
 
 # Beyond this, a 95% interval is already narrower than 2.3 points either way.
@@ -30,20 +33,7 @@ def robust_table(
     most = subject.most(test, MOST_ATTACKED)
     few = test.take(range(min(most, subject.batch_size, WorstCaseSearch.PROBED)))[0]
     effort = _affordable(subject, few, most, budget) if options.effort == "auto" else options.effort
-    chain, notes = None, []
-    if options.norm == "l2" and graph is not None:
-        try:
-            if graph.branch:
-                raise ValueError(graph.branch)
-            chain = chain_of(verified(graph.needed_for([graph.output]), subject.model, few))
-        except ValueError as error:
-            notes.append((NOTE, f"Robustness is not proved. {error}"))
-    if chain and (seconds := least_seconds(chain) * len(subject.radii)) > budget.left:
-        text = (
-            f"Robustness is not proved, since that alone would take at least {seconds / 60:.2g} "
-            "minutes on one core. Give more minutes, or fewer radii."
-        )
-        chain, notes = None, [(NOTE, text)]
+    prover, notes = _prover(subject, graph, few, budget)
     threat = radii, options.norm, subject.bounds
     search = WorstCaseSearch(subject.model, *threat, options.seed, effort)
     search.probe(few)
@@ -52,8 +42,8 @@ def robust_table(
         x, y = test.take(batch)
         robust = search.attack(x, y)[0]
         standing += robust.sum(1).cpu()
-        if chain is not None:
-            proved += proved_within(chain, x, y, radii, robust).sum(1).cpu()
+        if prover is not None:
+            proved += proved_within(prover, x, y, radii, robust).sum(1).cpu()
     n = len(search.broken_by)
     rows = [
         {"norm": options.norm, "eps": eps, "n": n, "robust": count, **proportion(count, n)}
@@ -61,12 +51,32 @@ def robust_table(
     ]
     table = pd.DataFrame(rows).rename(columns={"value": "accuracy"})
     table = table.assign(effort=effort, unit="data" if "narrowest" in subject.about else "pixels")
-    if chain is not None:
+    if prover is not None:
         table["certified"] = 100 * proved.numpy() / n
     if n < min(most, _FEWEST):
         notes.append((NOTE, f"Only {n} examples were attacked. More minutes would add others."))
     notes += [(MASKING, sign) for sign in search.warnings]
     return table, notes + [(NOTE, text) for text in search.unsettled]
+
+
+def _prover(
+    subject: Subject, graph: Graph | None, few: Tensor, budget: Budget
+) -> tuple[Prover | None, list[Note]]:
+    if subject.options.norm != "l2" or graph is None:
+        return None, []
+    try:
+        if graph.branch:
+            raise ValueError(graph.branch)
+        circuit = circuit_of(verified(graph.needed_for([graph.output]), subject.model, few))
+    except ValueError as error:
+        return None, [(NOTE, f"Robustness is not proved. {error}")]
+    if (seconds := least_seconds(circuit.narrowed)) > budget.left:
+        text = (
+            f"Robustness is not proved, since that alone would take at least {seconds / 60:.2g} "
+            "minutes on one core. Give more minutes."
+        )
+        return None, [(NOTE, text)]
+    return Prover(circuit), []
 
 
 def _affordable(subject: Subject, few: Tensor, most: int, budget: Budget) -> str:

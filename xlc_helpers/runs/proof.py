@@ -17,7 +17,9 @@ from xlc_helpers.models.networks.mlp import ACTIVATIONS
 from xlc_helpers.records import Record, keeps_warnings
 from xlc_helpers.robustness.attacks.losses import logit_margin
 from xlc_helpers.robustness.proofs.certificate import proved_within
-from xlc_helpers.robustness.proofs.chain import read_chain
+from xlc_helpers.robustness.proofs.chain import graph_of
+from xlc_helpers.robustness.proofs.circuit import circuit_of
+from xlc_helpers.robustness.proofs.prover import Prover
 from xlc_helpers.robustness.risks import all_logits
 from xlc_helpers.runs._follow_up import FollowUpSettings, Found, follow_up
 from xlc_helpers.training.metrics import splits_of
@@ -45,6 +47,10 @@ class ProofSettings(FollowUpSettings):
         require_choice("activation", network.activation, ACTIVATIONS)
         return self
 
+    def inputs(self, dataset: data.Dataset) -> dict[str, str]:
+        """Revision 1 of the proof proved less. A training run's own revision is kept apart."""
+        return super().inputs(dataset) | {"proof_revision": "2"}
+
 
 @keeps_warnings
 def run(settings: ProofSettings, *, progress: bool = True) -> Record:
@@ -59,8 +65,8 @@ def run(settings: ProofSettings, *, progress: bool = True) -> Record:
 
         radii = [0.0, *sorted(set(settings.radii))]
         standing = robustness.worst_case(network, x, y, eps=radii, seed=seed).robust
-        chain = read_chain(network, x.shape[1:])
-        proved = proved_within(chain, x, y, radii, standing, progress)
+        prover = Prover(circuit_of(graph_of(network, x.shape[1:])))
+        proved = proved_within(prover, x, y, radii, standing, progress=progress)
         # A lead is a difference of two logits, which moves by at most root 2 times their constant.
         lead = logit_margin(all_logits(network, x).cpu(), y) / 2**0.5
         counts = {"attacked": standing.sum(1).tolist(), "certified": proved.sum(1).tolist()}

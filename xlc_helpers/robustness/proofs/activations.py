@@ -1,29 +1,20 @@
-"""The activations whose slopes are known, and the region that holds each one's graph."""
+"""The activations whose slopes are known, everywhere and near a given input."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from xlc_helpers.models.reading.graph import Node
+from xlc_helpers.robustness.proofs.affine import ROUNDING, TINY
 
-
-class Enclosure(NamedTuple):
-    """Over a unit's range, its output is a constant plus ``centre * s + spread * w``.
-
-    Here ``s`` is the input less an anchor, and ``|w| <= |s|``. ``start`` is ``s`` at the clean
-    input. For a ``kinked`` unit the anchor is its one corner, and ``w`` is exactly ``|s|``.
-    """
-
-    centre: Tensor
-    spread: Tensor
-    start: Tensor
-    kinked: Tensor
+KNOWN = "ReLU, leaky ReLU, clamps such as ReLU6, abs, sigmoid, tanh, GELU and SiLU"
+_LEAST_SPREAD = 1e-3  # Of a smooth unit's slopes, as a share of the steepest.
 
 
 @dataclass(frozen=True)
@@ -34,44 +25,60 @@ class Activation:
     derivative of one that is steepest at zero, and flatter ever further out.
     """
 
-    function: Callable[[Tensor], Tensor]
+    function: Callable[[Tensor], Tensor] = field(compare=False)
+    name: str
     least: float
     most: float
     knots: tuple[float, ...] = ()
     slopes: tuple[float, ...] = ()
-    bell: Callable[[Tensor], Tensor] | None = None
+    bell: Callable[[Tensor], Tensor] | None = field(default=None, compare=False)
 
     @property
     def steepest(self) -> float:
         return max(-self.least, self.most)
 
-    def anywhere(self, like: Tensor) -> Enclosure:
-        zero = torch.zeros_like(like)
-        middle, half = (self.most + self.least) / 2, (self.most - self.least) / 2
-        return Enclosure(zero + middle, zero + half, zero, zero.bool())
+    def slip(self, z: Tensor, h: Tensor) -> Tensor:
+        """More than rounding can put into ``h``, the function's value at a rounded ``z``."""
+        return 64 * ROUNDING * (self.steepest * z.abs() + h.abs()) + TINY
 
-    def between(self, clean: Tensor, low: Tensor, high: Tensor, local: bool) -> Enclosure:
-        """For inputs from ``low`` to ``high``. Unless ``local``, all units keep the same slopes."""
-        found = self.anywhere(clean)
-        if self.bell is not None and local:
+    def anywhere(self, like: Tensor) -> Tensor:
+        """The least and the greatest slope, stacked."""
+        return torch.stack([torch.full_like(like, end) for end in (self.least, self.most)])
+
+    def near(self, z: Tensor, reach: Tensor) -> Tensor:
+        """The same within ``reach`` of ``z``."""
+        reach = reach + 4 * ROUNDING * (z.abs() + reach)
+        low, high = z - reach, z + reach
+        if self.bell is not None:
             least = torch.minimum(self.bell(low), self.bell(high))
             most = self.bell(torch.zeros_like(low).clamp(low, high))
-            return found._replace(centre=(most + least) / 2, spread=(most - least) / 2)
+            extra = _LEAST_SPREAD * self.most / 2
+            return torch.stack([least - extra, most + extra]).clamp(self.least, self.most)
+        if not self.knots:
+            return self.anywhere(z)
+        found = self.anywhere(z)
+        pieces = pairwise((-math.inf, *self.knots, math.inf))
+        for slope, (start, end) in zip(self.slopes, pieces, strict=True):
+            found.masked_fill_((start < low) & (high < end), slope)
+        return found
+
+    def secants(self, z: Tensor, reach: Tensor) -> Tensor:
+        """Bounds on the slopes of the lines from the point at ``z`` to those within ``reach``."""
+        found = self.near(z, reach)
         if not self.knots:
             return found
-        knots, slopes = clean.new_tensor(self.knots), clean.new_tensor(self.slopes)
-        middle = (low + high) / 2
-        inside = ((low[..., None] < knots) & (knots < high[..., None])).sum(-1)
-        nearest = (middle[..., None] - knots).abs().argmin(-1)
-        straight = (inside == 0) & local
-        kinked = (inside <= 1) & ~straight
-        spread = torch.where(kinked, slopes.diff()[nearest] / 2, found.spread)
-        return Enclosure(
-            torch.where(straight, slopes[torch.bucketize(middle, knots)], found.centre),
-            torch.where(straight, 0, spread),
-            torch.where(kinked, clean - knots[nearest], 0),
-            kinked,
-        )
+        # Along a straight piece such a slope only rises or only falls.
+        moves = torch.stack([-reach, reach, *((k - z).clamp(-reach, reach) for k in self.knots)])
+        ends, h = self.function(z + moves), self.function(z)
+        slopes = (ends - h) / moves
+        doubt = 4 * self.slip(z.abs() + reach, ends.abs() + h.abs()) / moves.abs()
+        least = (slopes - doubt).nan_to_num(-math.inf).amin(0)
+        most = (slopes + doubt).nan_to_num(math.inf).amax(0)
+        return torch.stack([least, most]).clamp(found[0], found[1])
+
+    def furthest(self, z: Tensor, reach: Tensor) -> Tensor:
+        """How far the output can move, if the input moves by at most ``reach`` from ``z``."""
+        return self.secants(z, reach).abs().amax(0) * reach
 
 
 def _clamp(low: object, high: object) -> Activation | None:
@@ -80,16 +87,19 @@ def _clamp(low: object, high: object) -> Activation | None:
         return None
     knots = tuple(end for end in (low, high) if math.isfinite(end))
     slopes = (0,) * math.isfinite(low) + (1,) + (0,) * math.isfinite(high)
-    return Activation(partial(torch.clamp, min=low, max=high), 0, 1, knots, slopes)
+    return Activation(partial(torch.clamp, min=low, max=high), "clamp", 0, 1, knots, slopes)
 
 
 def _leaky(slope: float) -> Activation:
-    function = partial(F.leaky_relu, negative_slope=slope)
-    return Activation(function, min(slope, 1), max(slope, 1), (0,), (slope, 1))
+    function = partial(F.leaky_relu, negative_slope=slope) if slope else torch.relu
+    return Activation(function, "leaky", min(slope, 1), max(slope, 1), (0,), (slope, 1))
 
 
 def _bell(height: float, width: float) -> Callable[[Tensor], Tensor]:
     return lambda z: height / (z / width).cosh().square()
+
+
+ABSOLUTE = Activation(torch.abs, "abs", -1, 1, (0,), (-1, 1))
 
 
 def activation_of(node: Node) -> Activation | None:
@@ -98,6 +108,8 @@ def activation_of(node: Node) -> Activation | None:
     match node.op if node.kind == "activation" else None:
         case "relu" | "leaky_relu":
             return _leaky(args.get("negative_slope", 0.0))
+        case "abs":
+            return ABSOLUTE
         case "relu6":
             return _clamp(0, 6)
         case "hardtanh":
@@ -105,12 +117,13 @@ def activation_of(node: Node) -> Activation | None:
         case "clamp" | "clip" | "clamp_min" | "clamp_max":
             return _clamp(args.get("min"), args.get("max"))
         case "sigmoid" | "special_expit":
-            return Activation(torch.sigmoid, 0, 0.25, bell=_bell(0.25, 2))
+            return Activation(torch.sigmoid, "sigmoid", 0, 0.25, bell=_bell(0.25, 2))
         case "tanh":
-            return Activation(torch.tanh, 0, 1, bell=_bell(1, 1))
+            return Activation(torch.tanh, "tanh", 0, 1, bell=_bell(1, 1))
         # The ends of the last two are their derivatives' extremes, rounded outwards.
         case "gelu":
-            return Activation(partial(F.gelu, approximate=args["approximate"]), -0.13, 1.13)
+            form = args["approximate"]
+            return Activation(partial(F.gelu, approximate=form), f"gelu {form}", -0.13, 1.13)
         case "silu":
-            return Activation(F.silu, -0.1, 1.1)
+            return Activation(F.silu, "silu", -0.1, 1.1)
     return None

@@ -16,11 +16,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from xlc_helpers.models.reading.graph import Node
+from xlc_helpers.models.reading.graph import Node, Slot
 from xlc_helpers.models.reading.outputs import as_logits
 
 ROUNDING = torch.finfo(torch.float64).eps  # Twice the unit roundoff.
-# ``_positive`` is right for these. Bicubic resizing, for one, has negative weights of its own.
+TINY = 1e-140  # More than underflow can take from a length.
+# ``positive_part`` is right for these. Bicubic resizing, for one, has negative weights of its own.
 _ELEMENTWISE = re.compile(r"add|r?sub|neg|mul|div|(native_)?batch_norm")
 _KNOWN = re.compile(
     r"reshape|permute|transpose|t|slice|select|narrow|expand|repeat|flip|cat|stack|index(_select)?"
@@ -28,13 +29,22 @@ _KNOWN = re.compile(
     r"|_?upsample_(nearest|linear|bilinear)\w*"
 )
 _FACTORS = ("self", "other", "alpha", "value", "divisor_override")
+_ADDED = ("bias", "running_mean", "value", "tensors")
 _ROWS = 512
 
 
 def is_affine(node: Node) -> bool:
     known = _ELEMENTWISE.fullmatch(node.op) or _KNOWN.fullmatch(node.op)
     exact = node.args.get("dtype") is None  # A sum that names its precision would not be float64.
+    exact &= not isinstance(node.args.get("bias"), Slot)
     return node.kind == "layer" or (node.kind == "affine" and bool(known) and exact)
+
+
+def is_rescaling(node: Node) -> bool:
+    """Whether it maps each value of its one input to a multiple of it, plus a constant."""
+    slots = sum(isinstance(each, Slot) for each in node.args.values())
+    alone = slots == 1 and node.inputs[0].shape == node.shape
+    return alone and is_affine(node) and bool(_ELEMENTWISE.fullmatch(node.op))
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ class Affine:
 
     def slip(self, sizes: Tensor) -> Tensor:
         """How far ``weight @ h + bias``, as computed, can be from the truth if ``|h| <= sizes``."""
-        terms = self.inputs + 8 + sum(map(_terms, self.nodes))
+        terms = self.inputs + 8 + sum(map(roundings, self.nodes))
         return terms * ROUNDING * self._run(sizes, positive=True)
 
     def weight_slip(self) -> float:
@@ -97,13 +107,13 @@ class Affine:
         out = h.reshape(len(h), *self.start.shape)
         values = {self.start: out}
         for node in self.nodes:
-            step = _positive(node) if positive else node
+            step = positive_part(node) if positive else node
             values[node] = out = step.batched(*(values[each] for each in node.inputs))
         out = out.reshape(len(h), -1)
         return as_logits(out, len(h)) if self.last else out
 
 
-def _terms(node: Node) -> int:
+def roundings(node: Node) -> int:
     """The most roundings in one value of the operation, or of its derivative."""
     if node.op == "reshape":
         return 0
@@ -112,7 +122,7 @@ def _terms(node: Node) -> int:
     return 8 + sum(math.prod(each.shape) for each in (node, *node.inputs))
 
 
-def _positive(node: Node) -> Node:
+def positive_part(node: Node) -> Node:
     def size(name: str, value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [size(name, each) for each in value]
@@ -128,3 +138,17 @@ def _positive(node: Node) -> Node:
     if node.op == "neg":
         return replace(node, function=lambda self: self)
     return replace(node, args=args)
+
+
+def linear_part(node: Node) -> Node:
+    """The operation without its constant terms, so that no large one can swallow a small change."""
+
+    def zeroed(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [zeroed(each) for each in value]
+        if isinstance(value, Tensor):
+            return torch.zeros_like(value)
+        return value if value is None or isinstance(value, Slot) else 0
+
+    added = _ADDED + ("self", "other") * (node.op in ("add", "sub", "rsub"))
+    return replace(node, args={k: zeroed(v) if k in added else v for k, v in node.args.items()})

@@ -13,16 +13,13 @@ from xlc_helpers.models.reading.graph import Graph, Node, Unreadable
 from xlc_helpers.models.reading.outputs import as_logits, call_model, classifier
 from xlc_helpers.models.reading.recording import Rejected, read
 from xlc_helpers.robustness.gradients import borrowed, without_cudnn
-from xlc_helpers.robustness.proofs.activations import Activation, activation_of
-from xlc_helpers.robustness.proofs.affine import ROUNDING, Affine, is_affine
+from xlc_helpers.robustness.proofs.activations import KNOWN, Activation, activation_of
+from xlc_helpers.robustness.proofs.affine import Affine, is_affine
 
 MAX_UNITS, MAX_INPUTS = 4096, 2**14
-# The roundings that an activation, and the search's inequalities for it, make at its input's size.
-_ACTIVATION_TERMS = 64
 _TAKES = (
-    "A proof follows a chain of linear layers, convolutions, average pooling, batch normalisation "
-    "and rescaling, with these activations: ReLU, leaky ReLU, clamps such as ReLU6, sigmoid, tanh, "
-    "GELU and SiLU."
+    "A Lipschitz bound follows a chain of linear layers, convolutions, average pooling, batch "
+    f"normalisation and rescaling, with these activations: {KNOWN}."
 )
 
 
@@ -37,10 +34,6 @@ class LayerChain:
     def weights(self) -> list[Tensor]:
         return [layer.weight for layer in self.layers]
 
-    @property
-    def widest(self) -> int:
-        return max(layer.outputs for layer in self.layers)
-
     def clean(self, x: Tensor) -> list[Tensor]:
         """Every layer's output before its activation. The last is the logits."""
         h, found = x.flatten(1).to(self.weights[0]), []
@@ -51,24 +44,11 @@ class LayerChain:
         return found
 
     @without_cudnn()
-    def rounding(self, x: Tensor, clean: list[Tensor], eps: float) -> Tensor:
-        """How far rounding can put each lead out, anywhere within ``eps`` of a row of ``x``.
-
-        A search bounds the network that has the computed weights, and for which ``clean`` is exact.
-        Its layers' outputs stay within the length ``moved`` of ``clean``, and within ``error`` of
-        the true network's. Each layer stretches both by at most its norm, and adds its own slip.
-        """
-        h = x.flatten(1).to(clean[0])
-        error = torch.zeros_like(h[:, :1])
-        moved = error + eps
-        for layer, z, phi in zip(self.layers, clean, [*self.activations, None], strict=True):
-            slip = layer.slip(h.abs() + moved + error).norm(dim=1, keepdim=True)
-            moved, error = layer.norm * moved, layer.norm * error + slip
-            if phi is not None:
-                sizes = z.abs() + moved + max(map(abs, phi.knots), default=0)
-                error = error + _ACTIVATION_TERMS * ROUNDING * sizes.norm(dim=1, keepdim=True)
-                h, moved, error = phi.function(z), phi.steepest * moved, phi.steepest * error
-        return math.sqrt(2) * error
+    def rounding(self, x: Tensor, eps: float) -> Tensor:
+        """For one affine layer: how far rounding can put a lead out, within ``eps`` of each row."""
+        (layer,) = self.layers
+        sizes = x.flatten(1).to(layer.weight).abs() + eps
+        return math.sqrt(2) * layer.slip(sizes).norm(dim=1, keepdim=True)
 
 
 def read_chain(model: nn.Module, shape: Sequence[int] | None) -> LayerChain:
@@ -119,7 +99,7 @@ def chain_of(graph: Graph) -> LayerChain:
     for what, size, limit in sizes:
         if size > limit:
             raise Unreadable(
-                f"{what} has {size:,} values. A proof works with dense matrices, so it takes at "
+                f"{what} has {size:,} values. The recursion holds dense matrices, so it takes at "
                 f"most {MAX_INPUTS:,} inputs, and {MAX_UNITS:,} units in each activation."
             )
     return folded(chain)
@@ -133,12 +113,12 @@ def divided(graph: Graph, apart: bool = False) -> LayerChain:
         where = f"Layer {node.module!r}" if node.module else "The model"
         phi = activation_of(node)
         if phi is None and not is_affine(node):
-            raise Unreadable(f"{where} computes {node.op}, which a proof cannot follow. {_TAKES}")
+            raise Unreadable(f"{where} computes {node.op}, which cannot be bounded. {_TAKES}")
         cut = apart and node.kind == "layer" and any(n.kind == "layer" for n in runs[-1][1:])
         if not set(node.inputs) <= set(runs[-1][-1:] if phi or cut else runs[-1]):
             raise Unreadable(f"{where} has a skip connection or a branch, at {node.op}. {_TAKES}")
         if phi or cut:
-            activations.append(phi or Activation(torch.clone, 1, 1))
+            activations.append(phi or Activation(torch.clone, "identity", 1, 1))
             runs.append([node] if phi else [runs[-1][-1], node])
         else:
             runs[-1].append(node)

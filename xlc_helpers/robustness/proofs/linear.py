@@ -51,6 +51,6 @@ def linear_robust_risk(
     distances = torch.stack([(rows - row).norm(_DUAL_ORDERS[norm], dim=1) for row in rows])
     for part, labels in zip(x.detach().split(1000), y.to(rows.device).split(1000), strict=True):
         (z,) = chain.clean(part)
-        leads = z.gather(1, labels[:, None]) - z - chain.rounding(part, [z], eps)
+        leads = z.gather(1, labels[:, None]) - z - chain.rounding(part, eps)
         lost.append(~(leads > eps * distances[labels]).scatter(1, labels[:, None], True).all(1))
     return float(in_points(torch.cat(lost)))

@@ -30,7 +30,8 @@ def lipschitz_bound(
     layers align, so it is smaller. It is LipSDP (Fazlyab et al., 2019), solved layer by layer.
 
     Args:
-        model: One that ``certified`` takes. The product also takes wider linear layers.
+        model: One that ``certified`` takes, with no max pooling or skip connection. The recursion
+            takes 16,384 inputs, and 4,096 units in each activation.
         norm: ``"l1"``, ``"l2"`` or ``"linf"``. The recursion takes ``"l2"`` only.
         method: ``"product"`` or ``"recursion"``.
         shape: That of one input, unless the model starts with a linear layer.
@@ -73,14 +74,13 @@ def by_recursion(chain: LayerChain, outputs: Tensor | None = None) -> Tensor:
     units = [first.new_zeros(1, 1, weight.shape[1]) for weight in later]
     layers = [Multipliers.even(each).repeated(groups) for each in units]
     ascent, gram = Ascent([layer.raw for layer in layers], 0), padded(first @ first.T)[None]
-    enclosures = [phi.anywhere(each) for phi, each in zip(chain.activations, units, strict=True)]
     best = first.new_full((groups,), math.inf)
     for done in range(_STEPS if layers else 1):
         shape, valid = gram, list[Tensor]()
         for k, layer in enumerate(layers):
             layer.raw = ascent.values[k]
-            step = layer.step(shape, enclosures[k], later[k])
-            shape, valid = step.shape, [*valid, step.valid]
+            shape, fits = layer.step(shape, chain.activations[k], later[k])
+            valid.append(fits)
         shape = shape if outputs is None else outputs @ shape @ outputs.mT
         squares = torch.linalg.eigvalsh(shape.nan_to_num(0, 0, 0))[:, -1]
         sound = torch.stack([shape.isfinite().all((1, 2)), *valid]).all(0)
