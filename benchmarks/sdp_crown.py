@@ -60,15 +60,17 @@ def task(folder: Path, name: str) -> tuple[nn.Module, Tensor, Tensor, float]:
     return network(folder / name), x, y, eps
 
 
-def compare(name: str, net: nn.Module, x: Tensor, y: Tensor, eps: float) -> dict[str, Any]:
+def compare(
+    name: str, net: nn.Module, x: Tensor, y: Tensor, eps: float, attacks: int = 3
+) -> dict[str, Any]:
     """Each proof's time includes reading the network, factorising, and its own first attack."""
     times = []
-    for _ in range(3):
+    for _ in range(attacks):
         started = time.process_time()
         attacked = robustness.pgd(net, x, y, eps=eps, steps=40)
         times.append(time.process_time() - started)
     left = net(attacked).argmax(1) == y
-    row = {"network": name, "n": len(y), "correct": int((net(x).argmax(1) == y).sum())}
+    row = {"network": name, "eps": eps, "n": len(y), "correct": int((net(x).argmax(1) == y).sum())}
     row |= {"pgd_leaves": int(left.sum()), "pgd_seconds": min(times)}
     for effort in ("quick", "standard"):
         started = time.process_time()

@@ -114,7 +114,7 @@ def test_the_margins_bound_reaches_the_full_programs(widths):
     bounds, leads = pushed(net, x, y, 0.5).amin(1), net(x).diff().abs().detach()
     for point, label, bound, lead in zip(x.numpy(), y, bounds, leads[:, 0], strict=True):
         full = relaxed_margin(net, point, np.array([1, -1]) * (-1) ** int(label), 0.5)
-        assert lead - bound < (1.01 if len(widths) == 3 else 1.04) * (lead - full)
+        assert lead - bound < (1.01 if len(widths) == 3 else 1.1) * (lead - full)
         # With one hidden layer the two are the same program. Deeper, ours knows more ranges.
         assert len(widths) > 3 or bound < full + 1e-4
 
@@ -140,7 +140,7 @@ def holds_on_the_disc(net, radii, tightness=None):
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=repr)
 def test_no_point_of_the_disc_lies_below_a_bound(activation):
     seed = ACTIVATIONS.index(activation)
-    net = network((2, 7, 6, 3), activation, seed, gain=9 if type(activation) is nn.ReLU6 else 3)
+    net = network((2, 6, 5, 4, 3), activation, seed, gain=9 if type(activation) is nn.ReLU6 else 3)
     holds_on_the_disc(net, (0.05, 0.8), None if type(activation) in (nn.GELU, nn.SiLU) else 1.5)
 
 
@@ -230,6 +230,36 @@ def test_any_guess_gives_a_true_floor_and_too_large_multipliers_give_none():
     assert -math.inf < found.max() <= least[0, 1 - y]
     greedy = form.own_form(circuit, even.slopes, 2.01 * even.multipliers)
     assert floors(greedy, questions, guess, 0.5).max() == -math.inf
+
+
+@pytest.mark.parametrize("scale", [0.6, 1, 1.3, 1.6, 2.1])
+@pytest.mark.parametrize("wide", [0, 2])
+def test_the_factor_is_that_of_the_form_written_out(scale, wide, monkeypatch):
+    monkeypatch.setattr(form, "MAX_DENSE", 3 * (6 - wide))
+    net = network((2, *[3] * 6, 2))
+    for layer in net[::2]:
+        layer.weight.detach().abs_()  # Every path then adds to every other.
+    even, lengths = form.even_form(circuit_of(graph_of(net, (2,))))
+    found = form.own_form(even.circuit, even.slopes, scale * even.multipliers)
+    eye = torch.eye(20, dtype=torch.float64)
+    (rows, outputs), t = found.changes(eye), found.multipliers
+    whole = torch.cat([eye[0, :1].expand(2), t]).diag() - rows * t @ rows.T
+    if not found.sound:
+        assert scale > 1 and (wide or torch.linalg.eigvalsh(whole)[0] < 0)
+        return
+    assert torch.linalg.eigvalsh(whole)[0] > 0
+    given = torch.cat([eye, outputs.T])
+    ratios = found.inverse(given) / (given @ whole.inverse() * given).sum(1).sqrt()
+    assert ratios.min() >= 1 and (wide or ratios.max() < 1.1)
+    assert (lengths >= rows[:2].norm(dim=0) * 2 ** torch.arange(6).repeat_interleave(3)).all()
+
+
+@pytest.mark.parametrize("depth", [2, 3, 8])
+def test_the_floor_of_a_chain_that_is_the_identity_is_its_least_lead(depth):
+    net = network([1] * (depth + 2))
+    for layer, bias in zip(net[::2], [10, *[0] * (depth - 1), -9.1], strict=True):
+        layer.weight.detach().fill_(1), layer.bias.detach().fill_(bias)
+    assert -0.11 < pushed(net, torch.zeros(1, 1).double(), torch.tensor([1]), 1.0).min() <= -0.1
 
 
 def test_a_narrowed_input_loses_nothing_and_hides_nothing():

@@ -127,7 +127,7 @@ class Form:
             pivot, failed = torch.linalg.cholesky_ex(torch.diag((1 - MARGIN) * own) - shape)
             self.definite &= not failed and bool(pivot.isfinite().all())
             self.factor = torch.block_diag(self.factor, pivot)
-            self.factor[len(self.rows) :, : len(self.rows)] = cross
+            self.factor[len(self.rows) :, : len(self.rows)] = -cross
             self.rows = torch.cat([self.rows, block.units.start + bending])
             variances[bending] = own
         self._enter(block, variances)
@@ -191,14 +191,8 @@ def _largest(matrix: Tensor) -> Tensor:
     return torch.linalg.eigvalsh(matrix)[-1]
 
 
-def even_form(
-    circuit: Circuit, near: tuple[Tensor, Tensor, float] | None = None
-) -> tuple[Form, Tensor]:
-    """Even multipliers, and how far each unit's input can move for a unit of the attack's length.
-
-    ``near`` is one example's inputs to the units, their known reach, and the radius. The form then
-    holds only for changes from that example, and gives shorter lengths.
-    """
+def even_form(circuit: Circuit) -> tuple[Form, Tensor]:
+    """Even multipliers, and how far each unit's input can move per unit of the attack's length."""
     form = Form(circuit)
     lengths = torch.full_like(form.multipliers, math.inf)
     for block in circuit.blocks:
@@ -207,12 +201,7 @@ def even_form(
             continue
         known = form.shape(block, torch.arange(block.size, device=lengths.device))
         lengths[block.units] = own = form.lengths(block, known[0])
-        slopes = block.activation.anywhere(own)
-        if near:
-            z, reach, eps = near
-            reach = reach[block.units].minimum(eps * own + TINY)
-            slopes = block.activation.secants(z[block.units], reach)
-        form.add(block, slopes, known=known)
+        form.add(block, block.activation.anywhere(own), known=known)
     return form, lengths if form.sound else torch.full_like(lengths, math.inf)
 
 

@@ -12,6 +12,7 @@ from xlc_helpers.robustness.proofs.circuit import Circuit
 from xlc_helpers.robustness.proofs.floor import Guess, Questions, floors
 from xlc_helpers.robustness.proofs.form import Form, even_form, own_form
 from xlc_helpers.robustness.proofs.maps import ROOM
+from xlc_helpers.robustness.proofs.ranges import influences, narrowed_reach
 from xlc_helpers.robustness.proofs.search import Search
 from xlc_helpers.robustness.proofs.tuning import depths, tuned
 
@@ -112,11 +113,11 @@ class _Work:
     def start_again(self) -> None:
         """Reopen the questions that failed, and narrow their units' ranges, example by example."""
         self.tried.zero_()
-        circuit = self.prover.form.circuit
-        if len(circuit.blocks) > 1 and circuit.units <= _MOST_RANGED:
+        even = self.prover.form
+        if len(even.circuit.blocks) > 1 and even.circuit.units <= _MOST_RANGED:
+            felt = influences(even)
             for k in self.open().any(1).nonzero()[:, 0]:
-                lengths = even_form(circuit, (self.z[k], self.reach[k], self.eps))[1]
-                self.reach[k] = self.reach[k].fmin(ROOM * self.eps * lengths + TINY)
+                self.reach[k] = narrowed_reach(even, felt, self.z[k], self.reach[k], self.eps)
 
     def tune(self, pairs: Tensor) -> None:
         shared, questions = self.prover.form, self._questions(pairs)
