@@ -8,8 +8,9 @@ from torch import nn
 
 from xlc_helpers import certificates, robustness
 from xlc_helpers._device import generator
-from xlc_helpers.certificates import GaussianMLP, curvature, draws
+from xlc_helpers.certificates import GaussianMLP, bound, curvature, draws
 from xlc_helpers.certificates.encoding import Encoding
+from xlc_helpers.certificates.gaussian import plain_network
 from xlc_helpers.runs import certify
 
 TURNS = torch.linspace(0, 2 * torch.pi, 60)
@@ -61,18 +62,41 @@ def test_it_covers_the_true_risk_closely_and_a_broken_proof_does_not(monkeypatch
 
 
 def test_the_full_proofs_share_is_bounded_from_the_safe_side(monkeypatch):
-    """The relaxation proves nothing here, and an exact search stands for the full proof."""
+    """Exact searches stand for the full proof and, at twice the radius, for the relaxation."""
     means = [torch.tensor([[1.0, 1], [-1, -1], [1, -1], [-1, 1]]), torch.eye(2)[[1, 1, 0, 0]].T]
-    network = GaussianMLP(means, 0.1, "diagonal", Encoding("pixels", (2,), 2))
-    monkeypatch.setattr(draws, "relaxed_proofs", lambda w, x, y, eps: torch.zeros_like(y).bool())
+    network, seen = GaussianMLP(means, 0.1, "diagonal", Encoding("pixels", (2,), 2)), []
+
+    def relaxed(weights, x, y, eps):
+        drawn = map(plain_network, zip(*weights, strict=True))
+        return ~torch.stack([breakable(*each, 2 * eps) for each in zip(drawn, x, y, strict=True)])
+
+    def recorded(*arguments):
+        seen.append(draws.draw_proofs(*arguments))
+        return seen[-1]
+
+    monkeypatch.setattr(draws, "relaxed_proofs", relaxed)
     monkeypatch.setattr(robustness, "certified", lambda m, x, y, eps: ~breakable(m, x, y, eps))
-    monkeypatch.setattr(draws, "PASS_DRAWS", 20)
+    monkeypatch.setattr(bound, "draw_proofs", recorded)
+    monkeypatch.setattr(draws, "PASS_DRAWS", 40)
     monkeypatch.setattr(draws, "PROVED_DRAWS", 20)
-    options = {"eps": 0.3, "passes": 2, "monte_carlo_delta": 0.03, "prior_saw": POINTS[:0]}
-    found = [certificates.certify(network, POINTS, LABELS, seed=k, **options) for k in range(12)]
-    truth, seen = true_risk(network, 0.3), np.array([each.empirical_risk for each in found])
-    assert seen.mean() == pytest.approx(truth, abs=2) and seen.min() < truth
+    options = {"eps": 0.2, "passes": 2, "monte_carlo_delta": 0.03, "prior_saw": POINTS[:0]}
+    found = [certificates.certify(network, POINTS, LABELS, seed=k, **options) for k in range(8)]
+    truth, risks = true_risk(network, 0.2), np.array([each.empirical_risk for each in found])
+    assert risks.mean() == pytest.approx(truth, abs=2) and risks.min() < truth
     assert all(truth < each.empirical_bound < truth + 14 for each in found)
+    left, rescued = seen[0]
+    assert truth + 10 < 100 * left.mean() < 90 and not left[0].equal(left[1])
+    halves = draws.mean_bound(left, 0.015) - draws.mean_floor(rescued, 0.015)
+    assert found[0].empirical_bound == pytest.approx(100 * halves)
+
+
+def test_a_learnt_priors_hold_out_bound_is_under_attack_too():
+    """A line divides the classes, and half of the points are within the radius of it."""
+    x, _ = on_points(400, 5)
+    options = {"depth": 1, "prior_fraction": 0.5, "prior_lr": 0.1, "prior_epochs": 30}
+    options |= {"curvature_rounds": 1, "passes": 1}
+    found = certificates.search(x, (x[:, 0] > 0).long(), eps=0.7, **options).holdout
+    assert found.eps == 0.7 and 35 < found.empirical_risk < 65
 
 
 def test_a_broken_kl_would_not_cover_a_posterior_that_has_learnt_noise(monkeypatch):
@@ -114,6 +138,8 @@ def test_what_cannot_be_proved_is_refused(digits):
         ({"features": "edges"}, "Lipschitz"),
         ({"ranks": 1}, "no effect with eps"),
         ({"eps": -1}, "eps"),
+        ({"width": 257}, "at most 256"),
+        ({"eps": 1e30, "depth": 1, "n_features": 4}, "not finite"),
     ]:
         with pytest.raises(ValueError, match=message):
             certificates.search(x, y, **{"eps": 0.1} | options)

@@ -40,3 +40,10 @@ def test_a_tie_and_a_lead_within_rounding_are_not_proved():
         return bool(relaxed_proofs(weights, torch.ones(1, 1, 1), torch.zeros(1, 1).long(), 0.0))
 
     assert proved(100) and not proved(1e-6) and not proved(0)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-33])
+def test_a_wrong_answer_is_not_proved_at_any_scale(scale):
+    weights = [torch.eye(2)[None], torch.tensor([[[1.0, -2], [0, 0]]])]
+    x = scale * torch.tensor([[[1.7, 1]]], dtype=torch.float64)
+    assert not relaxed_proofs(weights, x, torch.zeros(1, 1).long(), scale / 1000)

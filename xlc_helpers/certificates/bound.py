@@ -114,6 +114,8 @@ def certify(
 
     The examples must be independent, and the prior must not have seen them. If you will report
     the best of several certificates, give the number of ``priors`` and of ``posteriors`` tried.
+    Multiply both by the number of radii that you compare. For a network from a run, start from its
+    record's ``n_priors`` and ``n_posteriors``.
 
     Examples that the prior is known to have seen are refused. A network from ``search`` knows
     them; for your own, give ``prior_saw``. Without it, a prior that seems trained is refused.

@@ -110,6 +110,11 @@ def fit_to_curvature(
             weight.copy_(risk / entropy / kl_price(risk, network.kl(), n))
         share = _FAST * (_SLOW / _FAST) ** late**2
         fresh = gauss_newton(objective, log_gain.detach().exp(), random)
+        if not all(estimate.isfinite().all() for estimate in fresh):
+            raise ValueError(
+                "The loss's curvature is not finite. Check that x is not all zeros, and that eps "
+                "is less than its examples' lengths."
+            )
         for block, estimate in zip(curvature, fresh, strict=True):
             block.lerp_(estimate.mul_(weight), share)
         _set_precision(network, curvature)
@@ -132,7 +137,8 @@ def gauss_newton(objective: Objective, gain: Tensor, random: torch.Generator) ->
         batches = torch.randint(len(features), (_CURVATURE_DRAWS, _EXAMPLES), generator=random)
         batches = batches.to(features.device)
         offsets = network.shift + network.noise(_CURVATURE_DRAWS, random)
-        chances = (gain * objective.scores(batches, offsets)).softmax(2).flatten(0, 1).double()
+        parts = map(objective.scores, batches.split(_DRAWS), offsets.split(_DRAWS))
+        chances = (gain * torch.cat(list(parts))).softmax(2).flatten(0, 1).double()
         examples = batches.view(-1, 1)
         labels = objective.y[examples]
         kept = chances.gather(1, labels) ** objective.tail

@@ -28,6 +28,7 @@ _SUITED = (
 )
 _UNDER_ATTACK = {"depth": 2, "width": 24, "prior_fraction": 0.0, "passes": 5}
 _COSINES = 100
+_WIDEST_ATTACKED = 256  # The relaxation can hold a layer's width squared for each example.
 _PRIOR_STEPS, _POSTERIOR_STEPS = 300, 600  # The fewest, however few the examples.
 
 
@@ -117,6 +118,8 @@ class Plan(Options):
             raise ValueError("n_features has no effect unless features is cosine or edges")
         if self.eps and self.features == "edges":
             raise ValueError(NOT_LIPSCHITZ)
+        if self.eps and self.depth > 1 and self.width > _WIDEST_ATTACKED:
+            raise ValueError(f"with eps, width is at most {_WIDEST_ATTACKED}")
         if self.covariances:
             self._require_on_grid()
         return self

@@ -45,7 +45,7 @@ def least_leads(
     for weight in later:
         moves = reach(_eye(z)[None, None])
         low, high = (z - moves).clamp_max(0), (z + moves).clamp_min(0)
-        slope = high / (high - low).clamp_min(_TINY)
+        slope = high / (high - low).where(high > low, 1.0)
         half = -slope * low / 2
         lines.append((weight, slope, slack * half))
         z = z.relu().lerp(slope * z + half, slack) @ weight.mT
