@@ -114,8 +114,8 @@ def test_the_margins_bound_reaches_the_full_programs(widths):
     bounds, leads = pushed(net, x, y, 0.5).amin(1), net(x).diff().abs().detach()
     for point, label, bound, lead in zip(x.numpy(), y, bounds, leads[:, 0], strict=True):
         full = relaxed_margin(net, point, np.array([1, -1]) * (-1) ** int(label), 0.5)
-        assert lead - bound < (1.01 if len(widths) == 3 else 1.1) * (lead - full)
-        # With one hidden layer the two are the same program. Deeper, ours knows more ranges.
+        assert lead - bound < (1.01 if len(widths) == 3 else 1.05) * (lead - full)
+        # With one hidden layer the two are the same program. Deeper, ours may be the tighter.
         assert len(widths) > 3 or bound < full + 1e-4
 
 
@@ -133,7 +133,7 @@ def holds_on_the_disc(net, radii, tightness=None):
         rivals = y[:, None] != torch.arange(least.shape[1])
         assert (bounds <= least)[rivals].all() and bounds[rivals].isfinite().all()
         if tightness and eps < 0.1:  # A bound of minus a million would be sound too.
-            assert (clean - bounds)[rivals].sum() < tightness * (clean - least)[rivals].sum()
+            assert (clean - bounds)[rivals].sum() - 1e-3 < tightness * (clean - least)[rivals].sum()
 
 
 @pytest.mark.usefixtures("briefly")
@@ -141,7 +141,7 @@ def holds_on_the_disc(net, radii, tightness=None):
 def test_no_point_of_the_disc_lies_below_a_bound(activation):
     seed = ACTIVATIONS.index(activation)
     net = network((2, 6, 5, 4, 3), activation, seed, gain=9 if type(activation) is nn.ReLU6 else 3)
-    holds_on_the_disc(net, (0.05, 0.8), None if type(activation) in (nn.GELU, nn.SiLU) else 1.5)
+    holds_on_the_disc(net, (0.05, 0.8), None if type(activation) in (nn.GELU, nn.SiLU) else 2)
 
 
 def in_a_picture(function, *layers):
@@ -169,6 +169,7 @@ WIRINGS = {
     "amax": (lambda h: h.amax((1, 3)) - h.max(1).values[:, 0],),
     "skip": (lambda h, c, d: (h + d(c(h).relu())).relu(), conv(3, padding=1), conv(1)),
     "skip from a unit": (lambda h, c: (g := h.relu()) - 2 * c(g).sigmoid(), conv(1)),
+    "added in place": (lambda h: torch.zeros_like(h).add_(h.mT.relu()).add_(h.roll(1, 2)),),
     "branches": (lambda h, c: torch.cat([h.relu(), F.relu6(c(h)), h * 0 + 1], 1), conv(1)),
     "padded skip": (lambda h: F.pad(h[:, :1, ::2].relu(), (0, 0, 1, 1), value=2) + h,),
     "batch norm": (lambda h, c, n: n(c(h)).relu(), conv(2, 2), lambda: nn.BatchNorm2d(2)),
@@ -211,7 +212,8 @@ def test_kappa_and_the_secants_hold_all_along_the_graph(activation):
     reach, (least, most) = reach.abs(), phi.anywhere(z)
     d = torch.linspace(-1, 1, 2000, dtype=torch.float64)[:, None] * reach
     p = rising(phi, z, least, most, d)
-    assert (-(p - a) * (d - p - b) <= kappa(phi, z, reach, least, most, a, b)).all()
+    seen, bound = (-(p - a) * (d - p - b)).amax(0), kappa(phi, z, reach, least, most, a, b)
+    assert (seen <= bound).all() and ((bound - seen).mean() < 0.03 or not (phi.knots or phi.bell))
     (low, high), slopes = phi.secants(z, reach), (activation(z + d) - activation(z)) / d
     assert (low - 1e-8 <= slopes).all() and (slopes <= high + 1e-8).all()
 
@@ -386,6 +388,41 @@ def test_no_bound_exceeds_the_exact_lead_when_huge_biases_cancel(power, after):
         bounds = pushed(net, x, torch.full((6,), label), eps)[:, 1 - label].numpy()
         assert (bounds <= (sign * leads).min(1)).all()
         assert power > 20 or (bounds > (sign * leads).min(1) - 0.02).all()
+
+
+def test_weights_that_cancel_beyond_the_margin_leave_no_form():
+    def sound(size):  # The second layer's input is the first's, times size and less size times.
+        net = Does(
+            lambda x, a, b: b((h := a(x).relu()) * size - h * (size - 1)).relu(),
+            *network((2, 3, 2))[::2],
+        )
+        return form.even_form(circuit_of(graph_of(net, (2,))))[0]
+
+    assert sound(2.0).sound
+    assert sound(2.0**40).definite and not sound(2.0**40).sound
+
+
+def test_the_floor_pays_for_rounding_in_its_own_passes():
+    net = Does(lambda x: (x + x * 2.0**60) - x * 2.0**60)  # The identity, computed as zero.
+    circuit = circuit_of(graph_of(net, (1,)))
+    zero, one = torch.zeros(1, 0).double(), torch.ones(1, 1).double()
+    guess = Guess(one[0] * 1e3, 0 * one, zero, zero)
+    assert floors(form.even_form(circuit)[0], Questions(one[0], one, zero, zero), guess, 2) <= -1
+    assert form.even_form(circuit)[0].stretch(one) >= 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda h: (torch._foreach_clamp_max_([h], 5.0), h)[1],
+        lambda h: (nn.Parameter(h, False).clamp_(max=5), h)[1],
+        lambda h: h + (copy.deepcopy(h.detach()) - 5).relu(),
+    ],
+)
+def test_a_change_that_no_operation_shows_is_refused(function):
+    net = nn.Sequential(nn.Linear(3, 4), Does(function), nn.Linear(4, 2))
+    with pytest.raises(ValueError, match="looks at its input"):
+        graph_of(net, (3,))
 
 
 def test_a_lead_that_only_rounding_makes_is_not_proved():

@@ -25,6 +25,7 @@ from xlc_helpers.models.reading.graph import Graph, Kind, Node, Slot, Unreadable
 from xlc_helpers.models.reading.outputs import first_result, unwrap
 
 _STORED_AS = re.compile(r"(\.parametrizations)?[._]weight(_[gv]|_orig|\.original\d*)?$")
+_COPIED_OUT = ("tolist", "numpy", "__array__", "__dlpack__", "__deepcopy__", "tensor", "new_tensor")
 _Place = tuple[tuple[int, ...], tuple[int, ...], int]
 
 
@@ -101,6 +102,7 @@ class _Recorder(TorchDispatchMode):
         # has its node, and the number of writes to its memory that the node accounts for.
         self.origins = {parameter: {parameter} for parameter in self.aliases}
         self.known = {x: (self.nodes[0], 0)}
+        self.varying = {x.untyped_storage()}
         self.writes: dict[Any, list[tuple[_Place, Node]]] = defaultdict(list)
 
     @classmethod
@@ -158,6 +160,7 @@ class _Recorder(TorchDispatchMode):
         )
         result = func(*args, **(kwargs or {}))
         results = tree_leaves(result)
+        self.branches(bool(written) and result is None)  # It writes, but does not say where.
         if torch.Tag.dynamic_output_shape in func.tags and _selects(op, given, sources):
             self.branches()
         for index, each in enumerate(results):
@@ -180,6 +183,7 @@ class _Recorder(TorchDispatchMode):
             if written and torch.Tag.inplace_view not in func.tags:
                 writes.append((_place(each), node))
             self.known[each] = node, len(writes)
+            self.varying.add(each.untyped_storage())
         return result
 
     def node_of(self, tensor: Any) -> Node | None:
@@ -188,6 +192,8 @@ class _Recorder(TorchDispatchMode):
             return None
         node, seen = self.known.get(tensor, (None, 0))
         writes = self.writes.get(tensor.untyped_storage(), [])
+        # An alias that no operation made, as nn.Parameter(h) is, would pass for a constant.
+        self.branches(node is None and not writes and tensor.untyped_storage() in self.varying)
         for place, new in writes[seen:]:
             inputs, old = ([new, node], Slot(1)) if node else ([new], tensor.clone())
             function = partial(_overwritten, _place(tensor), place)
@@ -244,7 +250,7 @@ class _Escapes(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        if name in ("tolist", "numpy", "__array__", "__dlpack__", "tensor", "new_tensor"):
+        if name in _COPIED_OUT:
             leaves = tree_leaves(args[name == "new_tensor" :])
             self.recorder.branches(any(map(self.recorder.node_of, leaves)))
         if name == "__set__" and any(map(self.recorder.node_of, args[1:])):  # x.data = ...

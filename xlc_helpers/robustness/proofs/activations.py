@@ -14,6 +14,7 @@ from xlc_helpers.models.reading.graph import Node
 from xlc_helpers.robustness.proofs.affine import ROUNDING, TINY
 
 KNOWN = "ReLU, leaky ReLU, clamps such as ReLU6, abs, sigmoid, tanh, GELU and SiLU"
+_CELLS = 16  # On each side, for the secants of a smooth unit.
 _LEAST_SPREAD = 1e-3  # Of a smooth unit's slopes, as a share of the steepest.
 
 
@@ -65,6 +66,16 @@ class Activation:
     def secants(self, z: Tensor, reach: Tensor) -> Tensor:
         """Bounds on the slopes of the lines from the point at ``z`` to those within ``reach``."""
         found = self.near(z, reach)
+        if self.bell is not None:  # A secant's slope is the mean of those that it passes.
+            half = reach / (2 * _CELLS)
+            odd = torch.arange(1, 2 * _CELLS, 2).to(z)
+            middles = z + torch.tensordot(torch.stack([odd, -odd]), half, 0)
+            cells = self.near(middles, half + 8 * ROUNDING * (z.abs() + reach))
+            least, most = (
+                (cells.cumsum(2).movedim(2, -1) / (odd + 1) * 2).movedim(-1, 2).flatten(1, 2)
+            )
+            means = least.amin(0) * (1 - 1e-12), most.amax(0) * (1 + 1e-12)
+            return torch.stack(means).clamp(found[0], found[1])
         if not self.knots:
             return found
         # Along a straight piece such a slope only rises or only falls.
@@ -78,7 +89,7 @@ class Activation:
 
     def furthest(self, z: Tensor, reach: Tensor) -> Tensor:
         """How far the output can move, if the input moves by at most ``reach`` from ``z``."""
-        return self.secants(z, reach).abs().amax(0) * reach
+        return (self.secants if self.knots else self.near)(z, reach).abs().amax(0) * reach
 
 
 def _clamp(low: object, high: object) -> Activation | None:

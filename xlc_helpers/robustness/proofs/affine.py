@@ -26,7 +26,8 @@ _ELEMENTWISE = re.compile(r"add|r?sub|neg|mul|div|(native_)?batch_norm")
 _KNOWN = re.compile(
     r"reshape|permute|transpose|t|slice|select|narrow|expand|repeat|flip|cat|stack|index(_select)?"
     r"|split\w*|chunk|unbind|\w*pad\w*|sum|mean|\w*avg_pool\dd|linear|matmul|mm|conv\dd"
-    r"|_?upsample_(nearest|linear|bilinear)\w*"
+    r"|_?upsample_(nearest|linear|bilinear)\w*|numpy_T|mT|move(dim|axis)|swap(dims|axes)|roll"
+    r"|concat(enate)?|(pixel_(un)?|channel_)shuffle"
 )
 _FACTORS = ("self", "other", "alpha", "value", "divisor_override")
 _ADDED = ("bias", "running_mean", "value", "tensors")
@@ -36,7 +37,7 @@ _ROWS = 512
 def is_affine(node: Node) -> bool:
     known = _ELEMENTWISE.fullmatch(node.op) or _KNOWN.fullmatch(node.op)
     exact = node.args.get("dtype") is None  # A sum that names its precision would not be float64.
-    exact &= not isinstance(node.args.get("bias"), Slot)
+    exact &= not isinstance(node.args.get("bias"), Slot) and "out" not in node.args
     return node.kind == "layer" or (node.kind == "affine" and bool(known) and exact)
 
 

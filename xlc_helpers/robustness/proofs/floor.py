@@ -23,7 +23,7 @@ from xlc_helpers.robustness.proofs.circuit import Circuit
 from xlc_helpers.robustness.proofs.form import MARGIN, Form
 
 _SUMS = 1e-9  # More than the share that rounding takes from a sum of a million terms.
-_CELLS, _ENTRIES = 97, 2**13
+_CELLS, _ENTRIES = 80, 2**13
 
 
 class Questions(NamedTuple):
@@ -72,7 +72,7 @@ def floors(form: Form, questions: Questions, guess: Guess, eps: float) -> Tensor
             questions.towards, dim=1
         )
         drop = (form.inverse(gradient) + 2 * slip / MARGIN**0.5).square() / 2
-        costs = drop + eps**2 / 2 + slip * size + TINY
+        costs = drop + eps * eps / 2 + slip * size + TINY
         terms = sum(squares) + kappas.abs().sum(1) + costs + weight * shifts.abs().sum(1)
         found = questions.lead + (value - kappas.sum(1) - costs - _SUMS * terms) / weight
         found = found - _SUMS * questions.lead.abs()
@@ -97,20 +97,31 @@ def kappa(
     """At least the most that ``-(p - a)(q - b)`` is on each unit's graph, within ``reach``.
 
     Between two points the graph stays in the box that they span, and a product is largest at one
-    of a box's corners. Between two knots the box is a line, so nothing is lost.
+    of a box's corners. Between two knots the box is a line, so nothing is lost. A smooth graph
+    also stays near the straight line between the points, which gives a second bound.
     """
     if phi.knots:
         points = torch.stack([knot - z for knot in phi.knots])
     else:  # The points crowd together near the corner.
         middle = (a + b).clamp(-reach, reach)
         step = (rising(phi, z, least, most, middle) - a).abs() + (a + b - middle).abs()
-        points = middle + torch.tensordot(torch.linspace(-6, 6, _CELLS).sinh().to(z), step, 0)
-    ends = reach.expand_as(points[:1])
-    d = torch.cat([-ends, points.clamp(-reach, reach), ends])
+        step = step.maximum(reach / 1000)
+        first, last = (((end - middle) / step).asinh() for end in (-reach, reach))
+        shares = torch.arange(1, _CELLS).to(z) / _CELLS
+        points = middle + step * (first + torch.tensordot(shares, last - first, 0)).sinh()
+    far = reach.expand_as(points[:1])
+    d = torch.cat([-far, points.clamp(-reach, reach), far])
     p = rising(phi, z, least, most, d)
     left, up = a - p, d - p - b
-    corners = left * up, left[1:] * up[:-1], left[:-1] * up[1:]
-    found = torch.stack([each.amax(0) for each in corners]).amax(0)
+    ends = (left[1:] * up[1:]).maximum(left[:-1] * up[:-1])
+    cells = ends.maximum(left[1:] * up[:-1]).maximum(left[:-1] * up[1:])
+    if phi.bell is not None:
+        half = d.diff(dim=0).abs() / 2
+        slopes = phi.near(z + (d[1:] + d[:-1]) / 2, half)
+        off = half * (slopes[1] - slopes[0]) / (2 * (most - least))
+        lever = (left + up).abs()
+        bulge = (left.diff(dim=0) * up.diff(dim=0)).abs() / 4
+        cells = cells.minimum(ends + bulge + off * (lever[1:].maximum(lever[:-1]) + off))
     h = phi.function(z).abs() + phi.steepest * reach
     pad = 4 * phi.slip(z.abs() + reach, h) / (most - least) + 8 * ROUNDING * (a.abs() + b.abs())
-    return found + pad * (2 * reach + a.abs() + b.abs() + pad)
+    return cells.amax(0) + 4 * pad * (2 * reach + a.abs() + b.abs() + pad)

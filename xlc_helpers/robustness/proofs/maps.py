@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import torch
 from torch import Tensor
 
-from xlc_helpers.models.reading.graph import Node
+from xlc_helpers.models.reading.graph import Node, Slot
 from xlc_helpers.robustness.proofs import stretch
 from xlc_helpers.robustness.proofs.affine import (
     ROUNDING,
@@ -126,6 +126,7 @@ def _batched(node: Node) -> Function:
     shapes = [each.shape for each in node.inputs]
     direct = node.kind == "layer" and len(shapes[0]) >= node.weight.ndim
     broadcasts = node.op in ("add", "sub", "mul", "div") and set(shapes) == {node.shape}
+    broadcasts = broadcasts and isinstance(node.args["self"], Slot)  # It may be written to.
 
     @cache
     def constants(dtype: torch.dtype) -> dict[str, object]:

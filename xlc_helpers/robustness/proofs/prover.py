@@ -17,7 +17,7 @@ from xlc_helpers.robustness.proofs.search import Search
 from xlc_helpers.robustness.proofs.tuning import depths, tuned
 
 _ROUNDS = (12, 16, 24, 32)  # Steps between two looks at which questions are settled.
-_RETREATS = (1, 0.98, 0.93, 0.8, 0.5)
+_RETREATS = (1, 0.985, 0.96, 0.9, 0.75, 0.5)
 _MOST_RANGED = 2048  # Units. With more, an example's own ranges cost it seconds.
 _ENTRIES = 2**18  # Of a tensor in the search, so that it stays in the processor's cache.
 

@@ -16,8 +16,8 @@ from xlc_helpers.robustness.proofs.form import Form
 from xlc_helpers.robustness.proofs.search import Search
 
 _PROBES = 4
-_STEPS, _SETTLING = 80, 20
-_RATE, _NOISE = 0.15, 0.03
+_STEPS, _SETTLING = 120, 20
+_RATE, _NOISE = 0.22, 0.12
 _NEARNESS = 0.02  # Keeps a multiplier up where its corner is far off, which would slow the search.
 _FULLNESS = 0.99  # The share of the limit at which it aims.
 # Multipliers, in units of (eps / reach)^2. Extreme ones gain nothing, and magnify rounding.
