@@ -4,7 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.xlc-installed
 UPGRADE ?= --upgrade
-STUDIES ?= $(sort $(notdir $(basename $(wildcard notebooks/configs/*.yml book/results/*))))
+# The ranking is published as one table, and not as records.
+STUDIES ?= $(filter-out ranking,$(sort $(notdir $(basename $(wildcard notebooks/configs/*.yml book/results/*)))))
 
 .PHONY: book test test-devices test-gpu test-book test-wheel lab lint publish versions
 

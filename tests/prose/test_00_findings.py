@@ -10,12 +10,12 @@ from xlc_helpers._files import packaged_book
 from xlc_helpers._statistics import LEVEL
 from xlc_helpers.claims import Kind, Verdict
 from xlc_helpers.claims.table1 import printed_matches
-from xlc_helpers.measures.ranking import REFERENCES
 from xlc_helpers.studies import feasibility
 from xlc_helpers.studies.cause import penalty, symmetry
 from xlc_helpers.studies.certification import summary as certification
 from xlc_helpers.studies.copulas.summary import AUTHORS_FEWEST, recorded, tally
 from xlc_helpers.studies.prediction import summary as prediction
+from xlc_helpers.studies.prediction.figures import MAIN
 from xlc_helpers.studies.proofs import summary as proofs
 from xlc_helpers.studies.replication import defended, radii
 from xlc_helpers.studies.replication.trained import ROW
@@ -98,17 +98,16 @@ def cause(says):
 
 def predictors(says):
     grid = study(prediction, "ranking")
-    table = grid.rankings["Gap"].drop(list(REFERENCES))
-    says(f"We scored {len(table)} measures")
-    says("1 is perfect")
-    says("0 is chance")
-    as_printed = sum(grid.along(axis, "tau_mean") for axis in grid.axes) / len(grid.axes)
-    says(f"correlation scores {table.score.tau:.2f} to {as_printed:.2f}")
-    says(f"one of our own {table.score.alignment:.2f}")
-    best = table.loc[table.score.idxmax()]
-    says(f"best measure scores {best.score:.2f}")
-    says("larger weights to smaller gaps", when="frobenius" in best.name and best.sign < 0)
-    says(f"only {len(grid.scored)} networks were scored")
+    gap, attack = (grid.ranking(outcome, columns=MAIN) for outcome in prediction.OUTCOMES)
+    says(f"a study of {len(grid.networks):,} networks")
+    says("1 is a perfect order and 0 is chance")
+    tau = "{0.score:.2f} {1} ({2}{0.score_low:.2f} to {0.score_high:.2f})".format
+    says(tau(gap.loc["tau"], "for the gap", "95% interval "), when=gap.score_high.tau < 0.15)
+    says(tau(attack.loc["tau"], "under attack", ""), when=attack.score_high.tau < 0.15)
+    says(f"it scores {gap.score.layer_information:.2f} and {attack.score.layer_information:.2f}")
+    leads = [each.score.layer_information - each.score.curvature_trace for each in (gap, attack)]
+    says("almost the same as the curvature", when=max(leads) < 0.1)
+    says(f"at most {grid.networks.limit.max():,} images")
 
 
 def certificates(says):

@@ -58,8 +58,6 @@ def test_every_published_record_is_a_point_of_a_sweep_file():
     # A follow-up's own training runs are published beside it.
     points["train"] += [each.network() for each in points["jacobian"] + points["symmetry"]]
     hashed = {kind: [each.hashed() for each in found] for kind, found in points.items()}
-    # The ranking's records hashed a switch that is now always on.
-    hashed["measures"] += [each | {"rivals": True} for each in hashed["measures"]]
     data = {record.inputs["data"] for record in records if record.kind == "train"}
     networks = {
         identity(each.network(), {"data": fingerprint})

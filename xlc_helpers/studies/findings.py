@@ -75,13 +75,13 @@ def forcing(results: Results) -> None:
 
 def predictors(results: Results) -> None:
     grid = prediction.summarise(chapter.results(results, "ranking"))
-    if "Gap" not in grid.rankings:
+    if not grid.rankings:
         return chapter.skip("the ranking of a grid of networks", "ranking")
     chapter.figure(
-        ranking({"Gap": grid.rankings["Gap"]}),
-        caption="How well each measure orders networks by their gap. Bracketed rows are yardsticks."
-        + " Most of the 95% intervals overlap." * (results is None),
-        alt="Each measure's score, with its interval.",
+        ranking(grid.rankings),
+        caption="How well each measure orders the networks. Bracketed rows are yardsticks."
+        + " None comes near a rerun on another seed." * (results is None),
+        alt="Each measure's score for the gap and for the error under attack, with its interval.",
     )
 
 

@@ -9,8 +9,11 @@ from matplotlib.figure import Figure
 from xlc_helpers._statistics import Z
 from xlc_helpers.plots import style
 
+MAIN = ["tau", "layer_information", "curvature_trace"]
 NAMES = {
     "tau": "Cross-layer correlation",
+    "layer_information": "Information between layers",
+    "curvature_trace": "Curvature",
     "alignment": "Alignment",
     "balanced_rv": "Balanced RV",
     "weight_correlation": "Weight correlation",
@@ -30,7 +33,7 @@ NAMES = {
     "sharpness": "Sharpness",
     "pac_bayes_norm": "PAC-Bayes KL, from zero",
     "pac_bayes_distance": "PAC-Bayes KL, from the start",
-    "first_seed": "(Same settings, first seed)",
+    "first_seed": "(Rerun on the first seed)",
     "train_loss": "(Final training loss)",
 }
 
@@ -55,15 +58,19 @@ def calibration(p_values: pd.DataFrame) -> Figure:
 def ranking(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A panel for each outcome, from tables of ``measures.rank`` that are indexed by measure."""
     order = list(next(iter(tables.values())).index)
-    height = 1.1 + 0.24 * len(order)
+    height = 1.1 + 0.22 * len(order)
+    lowest = min(0, *(t[["score", "score_low"]].min(axis=None) for t in tables.values())) - 0.05
     figure, axes = style.subplots(1, len(tables), height=height, sharey=True, squeeze=False)
     for axis, (outcome, table) in zip(axes[0], tables.items(), strict=True):
         shown, rows = table.reindex(order), np.arange(len(order))
         axis.axvline(0, color=style.BLACK, linewidth=0.8)
-        axis.hlines(rows, shown.score_low, shown.score_high, color=style.BLUE, linewidth=1.2)
-        axis.plot(shown.score, rows, "o", color=style.BLUE)
-        axis.set(title=outcome, xlabel="Score (1 is perfect, 0 is chance)", xlim=(-1.05, 1.05))
+        colours = [style.RED if name in MAIN else style.BLUE for name in order]
+        axis.hlines(rows, shown.score_low, shown.score_high, colors=colours, linewidth=1.2)
+        axis.scatter(shown.score, rows, s=16, c=colours)
+        axis.set(title=outcome, xlabel="Score (1 is perfect, 0 is chance)", xlim=(lowest, 1.02))
     labels = [NAMES.get(name, name.replace("$", r"\$")) for name in order]
     axes[0, 0].set_yticks(range(len(order)), labels)
+    for name, label in zip(order, axes[0, 0].get_yticklabels(), strict=True):
+        label.set_fontweight("bold" if name in MAIN else "normal")
     axes[0, 0].invert_yaxis()
     return figure
