@@ -5,9 +5,10 @@ import pytest
 
 from xlc_helpers import chapter
 from xlc_helpers._files import packaged_book
-from xlc_helpers.measures.ranking import REFERENCES
+from xlc_helpers.measures.ranking import REFERENCES, rank
 from xlc_helpers.runs import measures
 from xlc_helpers.studies.prediction.figures import MAIN
+from xlc_helpers.studies.prediction.residuals import residual_correlation
 from xlc_helpers.studies.prediction.summary import OUTCOMES, interval, summarise
 from xlc_helpers.studies.words import span
 from xlc_helpers.sweeps.file import read_sweep
@@ -20,6 +21,11 @@ TAU, INFORMATION, CURVATURE = MAIN
 @pytest.fixture(scope="module")
 def grid():
     return summarise(chapter.results(None, "ranking"))
+
+
+def planned():
+    files = map(read_sweep, packaged_book().glob("notebooks/configs/ranking_*.yml"))
+    return pd.DataFrame(sweep.given(point) for sweep in files for point in sweep.points())
 
 
 def design(says, grid):
@@ -36,35 +42,51 @@ def design(says, grid):
     shows = grid.ranking(GAP, columns=MAIN, baseline=TAU).detectable[INFORMATION]
     says("a rerun scores 0.7 for the gap, and if a lead of 0.1", gap.score.first_seed >= 0.7)
     says(f"scores {gap.score.first_seed:.2f}, and a lead of {shows:.2f} would", when=shows <= 0.1)
+    says("nearly the test error", when=rows[rows.reached].train_risk.median() < 3)
+    plan = planned().groupby("dataset").first()
+    says(f"{span(plan.attack_steps)} steps of")
+    says(f"radius of {plan.eps.mnist} on MNIST and {plan.eps.cifar10} on")
     says(f"The {(~rows.reached).sum()} networks that missed")
 
 
 def scores(says, grid):
     gap, attack = grid.rankings.values()
     says(f"scores {interval(gap.loc[TAU])} for the gap, and {interval(attack.loc[TAU])} for")
-    says(f"scores {gap.score[INFORMATION]:.2f} and {attack.score[INFORMATION]:.2f}")
-    says("chose its first pair of layers", when=gap.variant[TAU] == "tau_first")
+    says("the first pair of layers", when=gap.variant[TAU] == "tau_first")
     chosen = attack.variant[TAU], attack.sign[TAU]
-    says("the mean size, and the sign opposite", when=chosen == ("tau_abs_mean", -1))
-    says(f"reports, scores {grid.parts(GAP, 'tau_mean').mean(axis=None):.2f}")
+    says("with its sign reversed", when=chosen == ("tau_abs_mean", -1))
+    says(
+        "it scores {:.2f} and {:.2f}".format(
+            *(grid.parts(k, "tau_mean").mean(axis=None) for k in OUTCOMES)
+        )
+    )
     for baseline, link in ((TAU, " and"), (CURVATURE, ", and")):
         leads = (grid.ranking(k, columns=MAIN, baseline=baseline) for k in OUTCOMES)
         first, second = (interval(each.loc[INFORMATION], "lead") for each in leads)
         says(f"{first} for the gap{link} {second} under attack")
     parts = grid.parts(GAP, INFORMATION)
-    says("one setting backwards", when=list(parts.index[parts.mean(axis=1) < 0]) == ["limit"])
+    says("the training size backwards", when=(parts.loc["limit"] < 0).all())
     sets = grid.networks[grid.networks.reached].groupby("dataset")
     alike = [rows[INFORMATION].corr(rows[CURVATURE], "spearman") for _, rows in sets]
     says(f"a rank correlation of {min(alike):.2f}")
-    fixed = grid.ranking(GAP, ["limit"], ["log_frobenius_norm", INFORMATION]).score
-    says(f"scores {fixed.log_frobenius_norm:.2f} for the gap, to the information's")
-    says(f"the information's {fixed[INFORMATION]:.2f}")
+    both = ["log_frobenius_norm", INFORMATION]
+    fixed = [grid.ranking(outcome, ["limit"], both) for outcome in OUTCOMES]
+    says("scores {:.2f} and {:.2f} among".format(*(each.score[INFORMATION] for each in fixed)))
+    leads = [
+        each.score.log_frobenius_norm - each.score[INFORMATION] for each in (gap, attack, *fixed)
+    ]
+    says("at least as well as the information in all four", when=min(leads) >= 0)
     ranked = gap.drop(list(REFERENCES)).score
     says(f"best of {len(ranked)} is {ranked.idxmax()}, at {ranked.max():.2f}")
     says(f"scores {ranked.alignment:.2f} and weight correlation {ranked.weight_correlation:.2f}")
     says("a smaller gap", when=gap.sign.alignment == gap.sign.weight_correlation == -1)
-    on = parts.drop("limit").mean()
-    says(f"scores {on.mnist:.2f} for the gap on MNIST, and only {on.cifar10:.2f} on")
+    says(f"from MNIST, where it is {parts.mnist.mean():.2f}")
+    says(f"mirroring backwards, it is {parts.cifar10.mean():.2f}", when=parts.cifar10.augment < 0)
+    both, rows = [INFORMATION, "pac_bayes_norm"], grid.runs.copy()
+    rows[both] = rows[both].div(rows.limit, axis=0)
+    divided = rank(rows, axes=grid.axes, within=grid.within, columns=both).set_index("measure")
+    says(f"then scores {divided.score[INFORMATION]:.2f} over both")
+    says(f"from zero {divided.score.pac_bayes_norm:.2f}")
 
 
 def additions(says, grid):
@@ -72,7 +94,14 @@ def additions(says, grid):
     kept, none, tau = (both.loc[k] for k in [(GAP, INFORMATION), (ATTACK, INFORMATION), (GAP, TAU)])
     says(f"of {interval(kept)} with the gap. That is about {kept.score**2:.0%}")
     says(f"where {none.detectable:.2f} would have shown", when=none.score_low < 0 < none.score_high)
-    says(f"{interval(tau)}, is as small, and is against", when=-0.15 < tau.score < 0)
+    says(f"{interval(tau)}, is as small, and its sign is the opposite", when=-0.15 < tau.score < 0)
+    rows = grid.networks.query("reached and dataset == 'mnist'")
+    values, cells = (
+        rows[[INFORMATION, OUTCOMES[ATTACK], CURVATURE]],
+        rows.groupby(grid.axes, sort=False).ngroup(),
+    )
+    alone = residual_correlation(values, rows.dataset.to_numpy(), cells.to_numpy(), by_cell=True)
+    says(f"it keeps {alone['score']:.2f}")
 
 
 def test_the_findings(page, grid):
@@ -82,13 +111,10 @@ def test_the_findings(page, grid):
 
 
 def test_the_table_holds_every_point_of_the_sweep_files_once(grid):
-    files = map(read_sweep, packaged_book().glob("notebooks/configs/ranking_*.yml"))
     keys = ["dataset", "seed", *grid.axes]
-    planned = pd.DataFrame(sweep.given(point) for sweep in files for point in sweep.points())
-    found = grid.runs.astype({"init_scale": float})
-    assert sorted(found[keys].map(str).values.tolist()) == sorted(
-        planned[keys].map(str).values.tolist()
-    )
+    both = grid.runs.astype({"init_scale": float}), planned()
+    found, wanted = (sorted(each[keys].map(str).values.tolist()) for each in both)
+    assert found == wanted
 
 
 @pytest.mark.parametrize("widths", [(8,), (6, 8, 10)])

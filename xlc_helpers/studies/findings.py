@@ -80,7 +80,7 @@ def predictors(results: Results) -> None:
     chapter.figure(
         ranking(grid.rankings),
         caption="How well each measure orders the networks. Bracketed rows are yardsticks."
-        + " None comes near a rerun on another seed." * (results is None),
+        + " Used as they are, none comes near a rerun." * (results is None),
         alt="Each measure's score for the gap and for the error under attack, with its interval.",
     )
 

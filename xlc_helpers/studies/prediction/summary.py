@@ -117,7 +117,7 @@ class Summary(Study):
         """A whole ranking in words, with each score split by setting and by data set."""
         table = self.rankings[outcome]
         layers = table.variant.str.extract("_(abs_mean|mean|first|last)$")[0]
-        layers = layers.replace("abs_mean", "mean size").radd(", ").fillna("")
+        layers = layers.replace("abs_mean", "mean absolute").radd(", ").fillna("")
         columns = {
             "Score": table.apply(interval, axis=1),
             "Sign and layer": table.sign.map({1: "+", -1: "−"}) + layers,
