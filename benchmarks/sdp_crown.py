@@ -12,6 +12,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -109,10 +110,8 @@ if __name__ == "__main__":
     parser.add_argument("models", type=Path)
     parser.add_argument("--peer", type=Path, help="a checkout of SDP-CROWN")
     arguments = parser.parse_args()
-    if arguments.peer:
-        table = []
-        for row in theirs(arguments.models, arguments.peer):  # One image can take minutes.
-            save("sdp_crown_peer", table := [*table, row])
-    else:
-        tasks = ((Path(name).stem, *task(arguments.models, name)) for name in NETWORKS)
-        save("sdp_crown", [compare(*each) for each in tasks])
+    tasks = ((Path(name).stem, *task(arguments.models, name)) for name in NETWORKS)
+    rows = theirs(arguments.models, arguments.peer) if arguments.peer else starmap(compare, tasks)
+    table: list[dict[str, Any]] = []
+    for row in rows:  # One can take minutes, so each is kept as it comes.
+        save("sdp_crown_peer" if arguments.peer else "sdp_crown", table := [*table, row])

@@ -16,21 +16,21 @@ def test_the_findings(page):
     half = study.at_half.set_index("id")
     gains = study.sensitivity.set_index("id")
     bent, natural = half.query("activation != 'linear'"), gains.query("objective == 'natural'")
-    shallow = bent.query("depth <= 4").groupby("activation").share
     by_depth = natural.groupby("depth").recursion_gain
     trades = gains.query("objective == 'trades'")
     plain = natural.query("depth == 2 and activation == 'relu6'").iloc[0]
     rho = study.tracking.groupby("measure").rho
     alone = study.tracking_of("natural").set_index(["gain", "measure"]).loc["mean_jacobian"]
-    linear = study.curves.query("activation == 'linear'")
+    proofs = summarise(chapter.results(None, "proof_depths"))
+    shallow, deep = (proofs.at_half.query(each) for each in ("depth <= 4", "depth == 8"))
+    near = proofs.curves.query("depth == 8 and radius == 0.0625")
     with page(CHAPTER) as says:
-        relu6, sigmoid = (span(shallow.get_group(name)) for name in ("relu6", "sigmoid"))
-        says(f"depth 2 and 4, the book's records prove {relu6}%")
-        says(f"At depth 8 they prove {span(bent.query('depth == 8').share)}%")
-        says("Each network has one seed", when=half.network.is_unique)
-        says("exact for the linear networks", when=(linear.attacked == linear.certified).all())
-        says(f"at depth 2 and 4 it proves {sigmoid}%")
-        says(f"proves at most {(100 * bent.by_product / bent.attacked).max():.0f}%")
+        says(f"depth 2 and 4, the book's records prove {span(shallow.share)}%")
+        says(f"At depth 8 they prove {span(deep.share)}%")
+        says("Each network has one seed", when=proofs.at_half.network.is_unique)
+        says("nearly meet at depth 2 and 4", when=shallow.share.min() > 85)
+        says(f"0.0625 we still prove {span(100 * near.certified / near.attacked)}%")
+        says(f"the recursion's proves at most {proofs.at_half.by_recursion.max():.0f} points")
         says(f"radii {span(gains['product'] / gains.recursion, '.1f')} times")
         reach = np.arctanh(0.9) / gains.recursion[bent.index]
         says("even for a margin of 0.9", when=(reach < bent.radius).all())
@@ -55,8 +55,9 @@ def test_the_findings(page):
         ("square", ("2 * T - T", "2 * T + T")),
         ("square recursion", ("R1**2 / 2", "R1**2")),
         ("example", ("(delta**2 - r**2) / 4", "(delta**2 - r**2) / 5")),
-        ("chord", ("a - b - c * k", "a - b + c * k")),
-        ("centre", ("(T + T * P**-1 * T)", "T")),
+        ("floor", ("(u - a + b)", "(u - a - b)")),
+        ("floor", ("slope / 2", "slope")),
+        ("pivot", ("T**-1 - K * D", "T**-1 + K * D")),
     ],
 )
 def test_the_steps_hold_and_reject_a_wrong_variant(steps, edit):

@@ -22,7 +22,7 @@ from .freeze import STORED_SECONDS
 from .stored import HERE, NUMBERS, RUNS, as_stored, run, sweep_of
 
 # The same sweep file now gives other numbers, for reasons that the changelog gives.
-MENDED = ("long", "small_cnn", "own_model", "measures", "audit", "features")
+MENDED = ("long", "small_cnn", "own_model", "measures", "audit", "features", "proof")
 
 
 def assert_same_run(old, record):

@@ -230,7 +230,7 @@ def test_any_guess_gives_a_true_floor_and_too_large_multipliers_give_none():
     guess = Guess(weight[:, 0].sign() * torch.logspace(-3, 0, 20).repeat(25), *rest)
     found = floors(even, questions, guess, 0.5)
     assert -math.inf < found.max() <= least[0, 1 - y]
-    greedy = form.own_form(circuit, even.slopes, 2.01 * even.multipliers)
+    greedy = form.own_form(even, even.slopes, 2.01 * even.multipliers)
     assert floors(greedy, questions, guess, 0.5).max() == -math.inf
 
 
@@ -242,7 +242,7 @@ def test_the_factor_is_that_of_the_form_written_out(scale, wide, monkeypatch):
     for layer in net[::2]:
         layer.weight.detach().abs_()  # Every path then adds to every other.
     even, lengths = form.even_form(circuit_of(graph_of(net, (2,))))
-    found = form.own_form(even.circuit, even.slopes, scale * even.multipliers)
+    found = form.own_form(even, even.slopes, scale * even.multipliers)
     eye = torch.eye(20, dtype=torch.float64)
     (rows, outputs), t = found.changes(eye), found.multipliers
     whole = torch.cat([eye[0, :1].expand(2), t]).diag() - rows * t @ rows.T

@@ -18,6 +18,7 @@ from xlc_helpers.robustness.proofs.maps import ROOM, Map, map_of, pairs, total
 from xlc_helpers.robustness.proofs.pooling import windows_of
 
 MAX_UNITS, MAX_VALUES, MAX_CLASSES = 2**19, 2**18, 2**12
+_MOST_NARROWED = 4096
 _TAKES = (
     "A proof follows linear layers, convolutions, max and average pooling, batch normalisation, "
     f"rescaling and skip connections, with these activations: {KNOWN}."
@@ -28,7 +29,7 @@ _TAKES = (
 class Block:
     """An activation of one value. Among all the circuit's units, its own are ``units``."""
 
-    inputs: tuple[int]
+    inputs: tuple[int, ...]
     activation: Activation
     units: slice
 
@@ -75,7 +76,7 @@ class Circuit:
             given = [values[k] for k in step.inputs]
             if isinstance(step, Block):
                 values.append(step.activation.function(*given))
-                norms, slip = [step.activation.steepest], step.activation.slip(*given, values[-1])
+                norms, slip = [step.activation.steepest], step.activation.slip(given[0], values[-1])
             else:
                 values.append(step.whole(*given))
                 norms, slip = step.norms, step.slip * step.positive(*map(torch.abs, given))
@@ -124,7 +125,8 @@ class Circuit:
                 norms, box = step.norms, step.absolute(*given)
                 if step.rows is not None:
                     box = box.minimum(step.rows * balls[step.inputs[0]])
-            ball = sum(norm * balls[k] for norm, k in zip(norms, step.inputs, strict=True))
+            parts = [norm * balls[k] for norm, k in zip(norms, step.inputs, strict=True)]
+            ball = torch.stack(parts).sum(0)
             balls.append(ROOM * box.norm(dim=1, keepdim=True).minimum(ball) + TINY)
             boxes.append(ROOM * box.minimum(ball) + TINY)
         return torch.cat([z[:, :0], *(boxes[block.inputs[0]] for block in self.blocks)], 1)
@@ -139,18 +141,19 @@ class Circuit:
             later = [each for other in self.steps[k + 1 :] for each in other.inputs]
             if isinstance(step, Block) or min(later, default=k + 1) <= k:
                 break
-            if step.matrix and 2 * len(step.rows) <= self.inputs and len(step.rows) <= MAX_CLASSES:
-                return self._from(k)
+            units = len(step.rows) if step.matrix and step.rows is not None else math.inf
+            if units <= min(self.inputs / 2, _MOST_NARROWED):
+                return self._from(k, int(units))
             if not step.diagonal:
                 break
         return self
 
     @torch.enable_grad()
-    def _from(self, k: int) -> "Circuit":
-        n = len(self.steps[k].rows)
+    def _from(self, k: int, n: int) -> "Circuit":
         eye = torch.eye(n, dtype=torch.float64, device=self.classes.device)
         h = move = eye.new_zeros(n, self.inputs, requires_grad=True)
         for step in self.steps[: k + 1]:
+            assert isinstance(step, Map)
             h = step.linear(h)
         (rows,) = torch.autograd.grad(h, move, eye)
         gram = rows @ rows.T  # Its errors are a tiny share of the roots of two diagonal entries.
@@ -161,8 +164,9 @@ class Circuit:
         def times(matrix: Tensor) -> Callable[[Tensor], Tensor]:
             return lambda h: F.linear(h, matrix.to(h.dtype))
 
-        maps = [times(root)] * 2 + [times(root.abs())] * 2
-        first = Map((0,), (n,), *maps, (n + 8) * ROUNDING, root.device, stretch.largest(root))
+        signed, positive, slip = times(root), times(root.abs()), (n + 8) * ROUNDING
+        norm = stretch.largest(root)
+        first = Map((0,), (n,), signed, signed, positive, positive, slip, root.device, norm)
         rest = [replace(s, inputs=tuple(j - k for j in s.inputs)) for s in self.steps[k + 1 :]]
         return Circuit(n, [first, *rest], self.classes)
 

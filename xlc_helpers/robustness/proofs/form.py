@@ -43,16 +43,18 @@ def least_seconds(circuit: Circuit) -> float:
 
 
 class Form:
-    """Give each block in turn to ``add``. Nothing may be concluded unless it ends ``sound``."""
+    """Give each block in turn to ``add``. Nothing may be concluded unless it ends ``sound``.
 
-    def __init__(self, circuit: Circuit) -> None:
-        self.circuit, self.wide = circuit, wide_blocks(circuit)
+    ``first`` is the shape of the first block that is not wide, which all a circuit's forms share.
+    """
+
+    def __init__(self, circuit: Circuit, first: Tensor | None = None) -> None:
+        self.circuit, self.wide, self.first = circuit, wide_blocks(circuit), first
         zeros = circuit.classes.new_zeros
         self.slopes, self.multipliers = zeros(2, circuit.units), zeros(circuit.units)
         self.room = torch.cat([zeros(circuit.inputs) + 1, zeros(circuit.units)])
         self.rows, self.factor = zeros(0).long(), zeros(0, 0)
         self.definite, self.loss = True, 1.0
-        self.sizes: dict[Block, tuple[float, float]] = {}
 
     @property
     def centre(self) -> Tensor:
@@ -76,6 +78,8 @@ class Form:
 
     def shape(self, block: Block, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """S = K Q^-1 K' for the next block's ``chosen`` units, and their part of the factor."""
+        if self.first is not None and block is self.circuit.blocks[len(self.wide)]:
+            return self.first[chosen[:, None], chosen], self.first.new_zeros(len(chosen), 0)
         units, parts = block.units.start + chosen, []
         for some in units.split(max(1, _ENTRIES // len(self.room))):
             with torch.enable_grad():
@@ -200,15 +204,16 @@ def even_form(circuit: Circuit) -> tuple[Form, Tensor]:
             form.add_wide(block)
             continue
         known = form.shape(block, torch.arange(block.size, device=lengths.device))
+        form.first = known[0] if form.first is None else form.first
         lengths[block.units] = own = form.lengths(block, known[0])
         form.add(block, block.activation.anywhere(own), known=known)
     return form, lengths if form.sound else torch.full_like(lengths, math.inf)
 
 
-def own_form(circuit: Circuit, slopes: Tensor, wanted: Tensor) -> Form:
+def own_form(even: Form, slopes: Tensor, wanted: Tensor) -> Form:
     """With these multipliers for all but the wide blocks. It may not be definite."""
-    form = Form(circuit)
-    for block in circuit.blocks:
+    form = Form(even.circuit, even.first)
+    for block in form.circuit.blocks:
         if block in form.wide:
             form.add_wide(block)
         else:

@@ -133,7 +133,7 @@ class _Work:
         """Factorise one question's tuned form, and try it on what is left of its example."""
         shared = self.prover.form
         for retreat in _RETREATS:
-            form = own_form(shared.circuit, slopes, t * retreat ** depths(shared))
+            form = own_form(shared, slopes, t * retreat ** depths(shared))
             if form.sound:
                 self._record(form, pair, guess)
                 if self.patient and retreat == 1:  # The others get forms of their own.

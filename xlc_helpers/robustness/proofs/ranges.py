@@ -22,7 +22,7 @@ _SHARES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 @torch.enable_grad()
 def influences(even: Form) -> list[Tensor]:
     """For each block, the gradients at its outputs of random sums over each of the next blocks."""
-    circuit, found = even.circuit, []
+    circuit, found = even.circuit, list[Tensor]()
     move, bends = (
         even.room.new_zeros(_ROWS, n, requires_grad=True) for n in (circuit.inputs, circuit.units)
     )
@@ -39,7 +39,7 @@ def influences(even: Form) -> list[Tensor]:
 
 def narrowed_reach(even: Form, felt: list[Tensor], z: Tensor, reach: Tensor, eps: float) -> Tensor:
     """At most ``reach``, where the units' inputs are ``z``. ``felt`` holds the ``influences``."""
-    form, found = Form(even.circuit), reach.clone()
+    form, found = Form(even.circuit, even.first), reach.clone()
     for block, rows in zip(form.circuit.blocks, felt, strict=True):
         if block in form.wide:
             form.add_wide(block)

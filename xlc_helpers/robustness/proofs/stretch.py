@@ -33,7 +33,7 @@ def of_layer(layer: Node, weight: Tensor) -> float:
     strides, gaps = (per_axis(layer.args[name], axes) for name in ("stride", "dilation"))
     spans = [(side - 1) * gap + 1 for side, gap in zip(weight.shape[2:], gaps, strict=True)]
     kernel = weight.new_zeros(*weight.shape[:2], *spans)
-    kernel[..., *(slice(None, None, gap) for gap in gaps)] = weight
+    kernel[tuple(slice(None, None, gap) for gap in (1, 1, *gaps))] = weight
     for axis, stride in enumerate(strides, 2):
         padded = F.pad(kernel.movedim(axis, -1), (0, -kernel.shape[axis] % stride))
         kernel = padded.unflatten(-1, (-1, stride)).movedim(-1, 1).flatten(1, 2).movedim(-1, axis)
