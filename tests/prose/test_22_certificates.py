@@ -2,11 +2,40 @@ import numpy as np
 import pytest
 
 from xlc_helpers import chapter, runs, theory
+from xlc_helpers._statistics import half_width
 from xlc_helpers.runs import certify
+from xlc_helpers.studies.certification import attacked
 from xlc_helpers.studies.certification.summary import STUDIES, summarise
 from xlc_helpers.studies.words import span
 
 CHAPTER = "22_certificates"
+
+
+def under_attack(says):
+    study = attacked.Attacked(*(chapter.results(None, name) for name in attacked.STUDIES))
+    top, curve, gains, mean = study.top, study.curve, study.gains, study.theorem
+    assert (study.runs.n_prior == 0).all() and study.runs.searches.min() >= len(study.every)
+    says(f"at most {top.stated:.2f}% under any attack of L2 radius {top.eps:g}")
+    says(f"pixels from 0 to 1, the book's best record certifies {top.stated:.2f}% at radius 0.5")
+    says(f"{top.n_features} cosines and {top.width} hidden units", when=top.depth == 2)
+    says(f"leave {top.empirical_risk:.1f} points")
+    says(f"term adds {top.empirical_bound - top.empirical_risk:.1f}")
+    says(f"KL of {top.kl:,.0f} nats adds {top.certified_risk - top.empirical_bound:.1f}")
+    says(f"only {top.test_risk:.1f}% of the examples")
+    first, last = curve.iloc[0], curve.iloc[-1]
+    ends = f"from {first.stated:.2f}% with no attack to {last.stated:.2f}% at radius {last.eps:g}"
+    says(ends, when=first.eps == 0)
+    saved, half = gains.points.mean(), half_width(gains.points)
+    says(f"by {saved:.1f} under attack")
+    says(f"in {(gains.points > 0).sum()} of {len(gains)} runs, by {saved:.1f} points on average")
+    says(f"95% interval {saved - half:.2f} to {saved + half:.2f}", when=saved > half)
+    says(f"cost {span(study.compared[study.compared.posterior == 'full'].coupling_kl)} nats")
+    shallow = gains.points[gains.depth == 2]
+    says("At depth 2 alone, the interval includes zero", when=shallow.mean() < half_width(shallow))
+    says(f"worth more, {span(gains.diagonal - gains.layer, '.1f')} points")
+    says(f"one radius, {span(gains.eps, 'g')}")
+    says(f"gives {mean.theorem:.1f} points, where a proof for each example")
+    says(f"example gives {mean.not_proved:.1f}. Even as printed it gives {mean.first_order:.1f}")
 
 
 def test_the_findings(page):
@@ -27,16 +56,19 @@ def test_the_findings(page):
     before = tried.query("posterior in ('prior', 'independent')").groupby("id").certified_risk.min()
     (margin,) = runs.load(chapter.results(None, "margin_bound")).itertuples()
     with page(CHAPTER) as says:
-        says(f"at most {top.stated:.2f}% on MNIST, with {1 - top.delta:.1%} confidence")
-        says("that model is linear", when=top.depth == 1)
+        under_attack(says)
+        says(f"With {1 - top.delta:.1%} confidence")
+        says(f"at most {top.stated:.2f}% on MNIST")
+        says("That model is linear", when=top.depth == 1)
         says(f"with a hidden layer it is {mnist.query('depth > 1').stated.min():.2f}%")
-        says(f"better, by {span(blocks.points, '.1f')} points")
+        says(f"better: by {span(blocks.points, '.1f')} points")
         says(f"certifies {learnt.stated:.2f}%")
         says("its KL is under 0.001 nats", when=learnt.kl < 0.001)
         says(f"better, at {learnt.holdout_bound:.2f}%", when=learnt.holdout_bound < learnt.stated)
-        for kind in ("edges", "cosine"):
-            best = mnist[mnist.features == kind].stated.min()
-            says(f"{best:.2f}% with {kind.removesuffix('s')} features")
+        says(f"{study.stated['mnist', 'edges']:.2f}% with edge features")
+        says(f"with cosine features {study.stated['mnist', 'cosine']:.2f}%")
+        (head,) = unseen[unseen.dataset.str.endswith(".npz")].itertuples()
+        says(f"features certifies {head.stated:.2f}%", when=head.depth == 1 and head.stated < 30)
         says(f"reaches only {mnist[mnist.best_posterior != 'full'].stated.min():.1f}%")
         says(f"On CIFAR-10 the best is {unseen[unseen.dataset == 'cifar10'].stated.min():.1f}%")
         says("one seed each", when=unseen.query("features == 'edges'").seed.nunique() == 1)

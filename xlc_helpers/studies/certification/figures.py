@@ -37,6 +37,24 @@ def bound_parts(split: pd.DataFrame) -> Figure:
     return figure
 
 
+def radii(curve: pd.DataFrame, top: pd.Series) -> Figure:
+    """The certificate and the test split's risks at each radius, and the best run's certificate."""
+    figure, axes = style.subplots(height=3.4)
+    lines = {
+        "certificate": curve.certified_risk,
+        "test examples not proved robust": curve.test_risk,
+        "test error with no attack": curve.clean_test_risk.fillna(curve.test_risk),
+    }
+    for (label, values), marker in zip(lines.items(), style.MARKERS, strict=False):
+        axes.plot(curve.eps, values, marker=marker, label=label)
+    if top.id not in set(curve.id):
+        label = "certificate of the best run"
+        axes.plot(top.eps, top.certified_risk, "*", color=style.BLACK, ms=8, label=label)
+    axes.set(xlabel="L2 radius of the attack", ylabel="error (points)", ylim=(0, None))
+    axes.legend()
+    return figure
+
+
 def cross_blocks(corner: pd.DataFrame) -> Figure:
     """A corner of a learnt block between two layers, beside the paper's two forms of it."""
     learnt = corner.pivot(index=["into_unit", "input"], columns=["from_unit", "output"])[

@@ -8,19 +8,31 @@ import pandas as pd
 from xlc_helpers import theory
 from xlc_helpers.studies.study import Study
 
-STUDIES = ("certificates", "certificates_random_prior", "curvature", "curvature_depths")
+STUDIES = ("certificates", "certificates_random_prior", "curvature", "curvature_depths", "transfer")
 
 
 class Summary(Study):
-    """Runs of certify."""
+    """Runs of certify with no attack."""
 
-    kind = "certify"
+    kind, attacked = "certify", False
+
+    @cached_property
+    def every(self) -> pd.DataFrame:
+        """The runs at any radius. ``stated`` is each one's certificate, rounded up."""
+        runs = Study.runs.func(self)
+        # Earlier releases' records lack some settings.
+        for name, value in {"eps": 0.0, "features": "pixels", "certified_risk": np.nan}.items():
+            runs[name] = runs[name].fillna(value) if name in runs else value
+        return runs.assign(stated=np.ceil(100 * runs.certified_risk) / 100)
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        return self.every[(self.every.eps > 0) == self.attacked]
 
     @cached_property
     def best(self) -> pd.DataFrame:
-        """The runs, the lowest certificate first. ``stated`` is that certificate, rounded up."""
-        stated = np.ceil(100 * self.runs.certified_risk) / 100
-        return self.runs.assign(stated=stated).sort_values("certified_risk")
+        """The runs, the lowest certificate first."""
+        return self.runs.sort_values("certified_risk")
 
     @cached_property
     def top(self) -> pd.Series:
@@ -34,7 +46,8 @@ class Summary(Study):
     @cached_property
     def tried(self) -> pd.DataFrame:
         """Every posterior that was tried."""
-        return self.table("candidates")
+        tried = self.table("candidates")
+        return tried[tried.id.isin(self.runs.id)]
 
     @cached_property
     def all_ones(self) -> pd.DataFrame:
@@ -46,7 +59,7 @@ class Summary(Study):
     @cached_property
     def compared(self) -> pd.DataFrame:
         """The best posterior of each kind, in runs that have and lack blocks between layers."""
-        if "coupled_risk" not in self.runs:
+        if self.runs.empty or "mean_kl" not in self.tried:
             return pd.DataFrame(columns=["id", "posterior"])
         best = self.tried.sort_values("certified_risk").drop_duplicates(["id", "posterior"])
         both = best.posterior.isin(["layer", "full"]).groupby(best.id).transform("sum") == 2

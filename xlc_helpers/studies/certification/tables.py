@@ -5,8 +5,9 @@ import os
 import pandas as pd
 
 from xlc_helpers.records import load, load_table
+from xlc_helpers.studies.certification.attacked import Attacked
 from xlc_helpers.studies.certification.summary import Summary
-from xlc_helpers.studies.words import span
+from xlc_helpers.studies.words import span, with_interval
 
 SHARES = {
     "kl": "Share",
@@ -17,12 +18,10 @@ SHARES = {
 
 def certificates(study: Summary) -> pd.DataFrame:
     """The best run for each data set, prior and network."""
-    # The first release's records have no features.
-    runs = study.best.assign(features=study.best.get("features", "pixels"))
-    runs = runs.fillna({"features": "pixels"})
+    runs = study.best
     rows = pd.DataFrame(
         {
-            "Data": runs.dataset,
+            "Data": runs.dataset.map(os.path.basename),
             "Prior": (runs.prior_fraction > 0).map({True: "learnt", False: "saw nothing"}),
             "Inputs": [
                 "as given" if r.features == "pixels" else f"{r.n_features:.0f} {r.features}"
@@ -55,6 +54,29 @@ def worth(study: Summary) -> pd.DataFrame:
         for depth, own in study.blocks.groupby("depth")
     }
     return pd.DataFrame(rows).T.rename_axis("Depth")
+
+
+def worth_under_attack(study: Attacked) -> pd.DataFrame:
+    runs = study.gains.groupby(["eps", "depth"])
+    table = runs[[k for k in ("diagonal", "layer", "full") if k in study.gains]].mean()
+    table = table.rename(columns=str.capitalize)
+    table["Saved by the blocks"] = with_interval(runs.points)
+    table["With no Monte Carlo term"] = with_interval(runs.exact)
+    return table.rename_axis(index=["Radius", "Depth"], columns=None)
+
+
+def rivals(study: Attacked) -> pd.DataFrame:
+    """Every limit on the error under attack of the best run's network."""
+    top, mean = study.top, study.theorem
+    rows = [
+        ("Random weights", "Our certificate", top.stated),
+        ("Random weights", "Not proved, on test examples", top.test_risk),
+        ("Their mean", "Theorem 5.2, repaired", mean.theorem),
+        ("Their mean", "Theorem 5.2 as printed, which is no bound", mean.first_order),
+        ("Their mean", "Not proved, on test examples", mean.not_proved),
+        ("Their mean", "Broken by PGD, on the same", mean.attacked),
+    ]
+    return pd.DataFrame(rows, columns=["Network", "Figure", "Error (points)"])
 
 
 def shares(study: Summary) -> pd.DataFrame:
