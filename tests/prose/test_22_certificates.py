@@ -22,6 +22,9 @@ def under_attack(says):
     says(f"term adds {top.empirical_bound - top.empirical_risk:.1f}")
     says(f"KL of {top.kl:,.0f} nats adds {top.certified_risk - top.empirical_bound:.1f}")
     says(f"only {top.test_risk:.1f}% of the examples")
+    says(f"{top.clean_test_risk:.1f}% are wrong with no attack")
+    kl = study.compared.pivot(index="id", columns="posterior", values="kl")
+    says(f"whole KL is {span(kl.layer - kl.full)} nats higher")
     first, last = curve.iloc[0], curve.iloc[-1]
     ends = f"from {first.stated:.2f}% with no attack to {last.stated:.2f}% at radius {last.eps:g}"
     says(ends, when=first.eps == 0)
@@ -34,8 +37,13 @@ def under_attack(says):
     says("At depth 2 alone, the interval includes zero", when=shallow.mean() < half_width(shallow))
     says(f"worth more, {span(gains.diagonal - gains.layer, '.1f')} points")
     says(f"one radius, {span(gains.eps, 'g')}")
-    says(f"gives {mean.theorem:.1f} points, where a proof for each example")
-    says(f"example gives {mean.not_proved:.1f}. Even as printed it gives {mean.first_order:.1f}")
+    says(f"gives {mean.theorem:.1f} points, where a proof for each")
+    says(f"images gives {mean.not_proved:.1f}. As printed it gives {mean.first_order:.1f}")
+    best = summarise(top.folder).table("theorem").query("theorem < 100").squeeze()
+    says(f"confident {best.share:.0f}% of the images. It allows {best.theorem:.0f}% of those")
+    says("every one is proved robust", when=best.not_proved == 0)
+    explained = study.layers[["unit_share", "all_ones_share"]].max(axis=None)
+    says("with or without an attack", when=explained < 1e-4)
 
 
 def test_the_findings(page):
@@ -60,6 +68,7 @@ def test_the_findings(page):
         says(f"With {1 - top.delta:.1%} confidence")
         says(f"at most {top.stated:.2f}% on MNIST")
         says("That model is linear", when=top.depth == 1)
+        says("The first is a linear model", when=top.depth == 1)
         says(f"with a hidden layer it is {mnist.query('depth > 1').stated.min():.2f}%")
         says(f"better: by {span(blocks.points, '.1f')} points")
         says(f"certifies {learnt.stated:.2f}%")

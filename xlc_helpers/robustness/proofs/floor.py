@@ -67,7 +67,11 @@ def floors(form: Form, questions: Questions, guess: Guess, eps: float) -> Tensor
         kappas = 2 * t * kappas_of(circuit, *given).where(t > 0, 0)
         # What the errors of the two passes can do to the value and to the gradient.
         inner, outer = form.rounding()
-        size = (squares[0] + (t * u.square()).sum(1)).sqrt() + torch.stack(squares).sum(0).sqrt() + TINY
+        size = (
+            (squares[0] + (t * u.square()).sum(1)).sqrt()
+            + torch.stack(squares).sum(0).sqrt()
+            + TINY
+        )
         slip = 2 * inner * size * form.loss**0.5 + weight * outer * vector_norm(
             questions.towards, dim=1
         )

@@ -9,12 +9,6 @@ from xlc_helpers.studies.certification.attacked import Attacked
 from xlc_helpers.studies.certification.summary import Summary
 from xlc_helpers.studies.words import span, with_interval
 
-SHARES = {
-    "kl": "Share",
-    "pair_kl": "From the previous layer alone",
-    "banded_kl": "Adjacent blocks only",
-}
-
 
 def certificates(study: Summary) -> pd.DataFrame:
     """The best run for each data set, prior and network."""
@@ -77,13 +71,6 @@ def rivals(study: Attacked) -> pd.DataFrame:
         ("Their mean", "Broken by PGD, on the same", mean.attacked),
     ]
     return pd.DataFrame(rows, columns=["Network", "Figure", "Error (points)"])
-
-
-def shares(study: Summary) -> pd.DataFrame:
-    layers = study.layers.groupby(["depth", "layer"])
-    table = layers[list(SHARES)].mean().rename(columns=SHARES)
-    table["Runs where that is valid"] = layers.banded_kl.agg(lambda s: f"{s.count()} of {len(s)}")
-    return table.rename_axis(["Depth", "Layer"])
 
 
 def margins(folder: str | os.PathLike[str]) -> pd.DataFrame:
