@@ -11,15 +11,19 @@ from xlc_helpers.studies.study import Study
 STUDIES = ("certificates", "certificates_random_prior", "curvature", "curvature_depths", "transfer")
 
 
-class Summary(Study):
+class _AtAnyRadius(Study):
+    kind = "certify"
+
+
+class Summary(_AtAnyRadius):
     """Runs of certify with no attack."""
 
-    kind, attacked = "certify", False
+    attacked = False
 
     @cached_property
     def every(self) -> pd.DataFrame:
         """The runs at any radius. ``stated`` is each one's certificate, rounded up."""
-        runs = Study.runs.func(self)
+        runs = _AtAnyRadius(*self.folders).runs
         # Earlier releases' records lack some settings.
         for name, value in {"eps": 0.0, "features": "pixels", "certified_risk": np.nan}.items():
             runs[name] = runs[name].fillna(value) if name in runs else value
