@@ -1,6 +1,6 @@
 """A proof for a CNN with the layers of PyTorch's MNIST example: 36,864 units in the widest.
 
-python benchmarks/large_proof.py [--n 100] [--radii 0.1 0.3] [--weights runs/large_cnn.pt]
+python benchmarks/large_proof.py [--n 20] [--radii 0.01 0.02] [--weights runs/large_cnn.pt]
 """
 
 import argparse
@@ -39,8 +39,8 @@ def trained(mnist: data.Dataset, weights: Path) -> nn.Module:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--n", type=int, default=100, help="the first test images")
-    parser.add_argument("--radii", type=float, nargs="*", default=[0.1, 0.3])
+    parser.add_argument("--n", type=int, default=20, help="the first test images")
+    parser.add_argument("--radii", type=float, nargs="*", default=[0.01, 0.02])
     parser.add_argument("--weights", type=Path, default=Path("runs/large_cnn.pt"))
     arguments, dataset, table = parser.parse_args(), data.load("mnist"), []
     network = trained(dataset, arguments.weights)

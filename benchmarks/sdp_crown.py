@@ -33,12 +33,14 @@ NETWORKS = {
     "cifar_convex_l2.safetensors": (36 / 255, (0.485, 0.456, 0.406)),
 }
 PEER_IMAGES = {"mnist_mlp.pth": 10, "mnist_convsmall.pth": 2, "cifar10_cnn_a.pth": 1}
+OTHER_IMAGES = 30  # For the networks that are not SDP-CROWN's.
 
 
 def network(path: Path) -> nn.Sequential:
     """Each of these checkpoints lists its layers in order, and has a ReLU between each two."""
-    tensors, layers = list(models.read_state_dict(path).values()), list[nn.Module]()
-    for weight, bias in zip(tensors[::2], tensors[1::2], strict=True):
+    tensors, layers = models.read_state_dict(path), list[nn.Module]()
+    for name in (key.removesuffix("weight") for key in tensors if key.endswith("weight")):
+        weight, bias = tensors[f"{name}weight"], tensors[f"{name}bias"]
         out, given = weight.shape[:2]
         layer = nn.Conv2d(given, out, 4, 2, 1) if weight.ndim == 4 else nn.Linear(given, out)
         layer.load_state_dict({"weight": weight, "bias": bias})
@@ -58,7 +60,8 @@ def task(folder: Path, name: str) -> tuple[nn.Module, Tensor, Tensor, float]:
     (x, y), (eps, mean) = images(folder, name), NETWORKS[name]
     if mean:
         x, eps = (x - torch.tensor(mean)[:, None, None]) / SPREAD, eps / SPREAD
-    return network(folder / name), x, y, eps
+    n = None if name in PEER_IMAGES else OTHER_IMAGES
+    return network(folder / name), x[:n], y[:n], eps
 
 
 def compare(

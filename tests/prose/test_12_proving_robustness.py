@@ -27,7 +27,9 @@ def test_the_findings(page):
     with page(CHAPTER) as says:
         says(f"depth 2 and 4, the book's records prove {span(shallow.share)}%")
         says(f"At depth 8 they prove {span(deep.share)}%")
-        says("Each network has one seed", when=proofs.at_half.network.is_unique)
+        says(f"rests on {span(proofs.at_half.attacked * proofs.runs.n_examples.max() / 100)} images")
+        says("one briefly trained network", when=proofs.at_half.network.is_unique)
+        says("At depth 8 they part", when=deep.share.max() < 60)
         says("nearly meet at depth 2 and 4", when=shallow.share.min() > 85)
         says(f"0.0625 we still prove {span(100 * near.certified / near.attacked)}%")
         says(f"the recursion's proves at most {proofs.at_half.by_recursion.max():.0f} points")
@@ -57,7 +59,7 @@ def test_the_findings(page):
         ("example", ("(delta**2 - r**2) / 4", "(delta**2 - r**2) / 5")),
         ("floor", ("(u - a + b)", "(u - a - b)")),
         ("floor", ("slope / 2", "slope")),
-        ("pivot", ("T**-1 - K * D", "T**-1 + K * D")),
+        ("pivot", ("T**-1 - J * D", "T**-1 + J * D")),
     ],
 )
 def test_the_steps_hold_and_reject_a_wrong_variant(steps, edit):
