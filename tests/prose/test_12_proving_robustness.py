@@ -27,7 +27,9 @@ def test_the_findings(page):
     with page(CHAPTER) as says:
         says(f"depth 2 and 4, the book's records prove {span(shallow.share)}%")
         says(f"At depth 8 they prove {span(deep.share)}%")
-        says(f"rests on {span(proofs.at_half.attacked * proofs.runs.n_examples.max() / 100)} images")
+        says(
+            f"rests on {span(proofs.at_half.attacked * proofs.runs.n_examples.max() / 100)} images"
+        )
         says("one briefly trained network", when=proofs.at_half.network.is_unique)
         says("At depth 8 they part", when=deep.share.max() < 60)
         says("nearly meet at depth 2 and 4", when=shallow.share.min() > 85)

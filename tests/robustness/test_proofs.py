@@ -416,6 +416,10 @@ def test_the_floor_pays_for_rounding_in_its_own_passes():
     [
         lambda h: (torch._foreach_clamp_max_([h], 5.0), h)[1],
         lambda h: (nn.Parameter(h, False).clamp_(max=5), h)[1],
+        lambda h: h + (torch.as_tensor([h[0, 0]]) - 5).relu(),
+        lambda h: h + (torch.tensor(data=[h[0, 0]]) - 5).relu(),
+        lambda h: h + (h.new([h[0, 0]]) - 5).relu(),
+        lambda h: h + (torch.Tensor([h[0, 0]]) - 5).relu(),
         lambda h: h + (copy.deepcopy(h.detach()) - 5).relu(),
     ],
 )

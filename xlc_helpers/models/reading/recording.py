@@ -25,7 +25,7 @@ from xlc_helpers.models.reading.graph import Graph, Kind, Node, Slot, Unreadable
 from xlc_helpers.models.reading.outputs import first_result, unwrap
 
 _STORED_AS = re.compile(r"(\.parametrizations)?[._]weight(_[gv]|_orig|\.original\d*)?$")
-_COPIED_OUT = ("tolist", "numpy", "__array__", "__dlpack__", "__deepcopy__", "tensor", "new_tensor")
+_COPIED_OUT = re.compile(r"tolist|numpy|item|(new_)?tensor|__(array|dlpack|deepcopy|float|int)__")
 _Place = tuple[tuple[int, ...], tuple[int, ...], int]
 
 
@@ -250,9 +250,12 @@ class _Escapes(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        if name in _COPIED_OUT:
-            leaves = tree_leaves(args[name == "new_tensor" :])
-            self.recorder.branches(any(map(self.recorder.node_of, leaves)))
+        given = [*args[name in ("new_tensor", "new") :], *(kwargs or {}).values()]
+        if name in ("as_tensor", "asarray", "new"):  # These copy only what is in a list.
+            given = [each for each in given if isinstance(each, list | tuple)]
+        elif not _COPIED_OUT.fullmatch(name):
+            given = []
+        self.recorder.branches(any(map(self.recorder.node_of, tree_leaves(given))))
         if name == "__set__" and any(map(self.recorder.node_of, args[1:])):  # x.data = ...
             self.recorder.branches()
         return func(*args, **(kwargs or {}))
