@@ -22,8 +22,7 @@ from xlc_helpers.robustness.proofs.circuit import circuit_of
 from xlc_helpers.robustness.proofs.prover import Prover
 from xlc_helpers.robustness.proofs.ranges import influences, narrowed_reach
 
-# The activation, the depth, and the share that is taken of that radius.
-NETWORKS = [("relu6", 8, 0.5), ("relu6", 8, 1), ("sigmoid", 2, 1), ("sigmoid", 4, 1)]
+NETWORKS = [("relu6", 8), ("sigmoid", 2), ("sigmoid", 4)]
 
 
 def exact_drop(chain: LayerChain, z: Tensor, reach: Tensor, towards: Tensor, eps: float) -> float:
@@ -130,9 +129,8 @@ if __name__ == "__main__":
     parser.add_argument("--n", type=int, default=12, help="questions for each network")
     parser.add_argument("--width", type=int, default=12)
     arguments, dataset, results = parser.parse_args(), data.load("digits"), []
-    for kind, layers, share in NETWORKS:
+    for kind, layers in NETWORKS:
         network = trained(dataset, kind, layers, arguments.width)
-        *asked, radius = questions(network, dataset.x_test, dataset.y_test, arguments.n)
-        rows = compare(network, *asked, share * radius)
-        results += [{"activation": kind, "depth": layers} | row for row in rows]
+        asked = questions(network, dataset.x_test, dataset.y_test, arguments.n)
+        results += [{"activation": kind, "depth": layers} | row for row in compare(network, *asked)]
         save("relaxation", results)

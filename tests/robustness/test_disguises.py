@@ -48,8 +48,8 @@ def hooked_outside():
     ("model", "message"),
     [
         (Net(binarised), "do not give"),
-        (Net(lambda net, x: net(x + 9 * copy.deepcopy(x.detach()))), "do not give"),
-        (Net(lambda net, x: net(x + 9 * nn.Parameter(x))), "do not give"),
+        (Net(lambda net, x: net(x + 9 * copy.deepcopy(x.detach()))), "looks at its input"),
+        (Net(lambda net, x: net(x + 9 * nn.Parameter(x))), "looks at its input"),
         (hooked_outside(), "do not give"),
         (Net(lambda net, x: net(9 * x if len(x) > 1 else x)), "batch"),
         (Net(lambda net, x: (h := net[0](x)[:, :4], net[0](h))), "features"),
