@@ -8,6 +8,7 @@ parameters:
   prior_scales: [3]
   covariances: [full]
   depth: 1
+  width: 16  # Unused with no hidden layer, but a part of the run's identity.
   curvature_rounds: 50
   passes: 20
   searches: 100
