@@ -1,8 +1,11 @@
 """Findings, the README and the front page share their phrases, and so their checks."""
 
+import json
 import re
 from collections import Counter
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from xlc_helpers import chapter, claims
@@ -13,6 +16,8 @@ from xlc_helpers.claims.table1 import printed_matches
 from xlc_helpers.studies import feasibility
 from xlc_helpers.studies.cause import penalty, symmetry
 from xlc_helpers.studies.certification import summary as certification
+from xlc_helpers.studies.certification.attacked import STUDIES as ATTACKED
+from xlc_helpers.studies.certification.attacked import Attacked
 from xlc_helpers.studies.copulas.summary import AUTHORS_FEWEST, recorded, tally
 from xlc_helpers.studies.prediction import summary as prediction
 from xlc_helpers.studies.prediction.figures import MAIN
@@ -26,10 +31,17 @@ from .conftest import cells, plain
 from .replication import assert_theirs_alone, foreign, published
 
 CHAPTER = "00_findings"
+# Its published shares, as the benchmarks' page gives them.
+SDP_CROWN = pd.Series({"mnist_mlp": 32.5, "mnist_convsmall": 81.5, "cifar10_cnn_a": 49.0})
 
 
 def study(kind, *names):
     return kind.summarise(*(chapter.results(None, name) for name in names))
+
+
+def benchmark(name):
+    file = Path(__file__).parents[2] / f"benchmarks/results/{name}.json"
+    return pd.DataFrame(json.loads(file.read_bytes())["rows"])
 
 
 def theory(says):
@@ -114,23 +126,34 @@ def predictors(says):
 def certificates(says):
     found = study(certification, *certification.STUDIES)
     mnist = found.best.query("n_prior == 0 and dataset == 'mnist'")
-    top, saved = mnist.iloc[0], found.blocks.points
+    robust = Attacked(*(chapter.results(None, name) for name in ATTACKED))
+    top, saved = mnist.iloc[0], pd.concat([found.blocks.points, robust.gains.points])
     says(f"at most {top.stated:.2f}%")
     says(f"{1 - top.delta:.1%} confidence")
     says("That model is linear", when=top.depth == 1)
-    says(f"with a hidden layer it is {mnist.query('depth > 1').stated.min():.2f}%")
+    says(
+        f"{robust.top.stated:.2f}% under any attack of radius {robust.top.eps:g}",
+        when=robust.top.delta == top.delta,
+    )
+    says(f"{robust.top.stated:.2f}% under attack")
+    (head,) = found.best[found.best.dataset.str.endswith(".npz")].stated
+    says(f"or {head:.2f}% on a pretrained")
     cifar = found.best.query("n_prior == 0 and dataset == 'cifar10'")
     says(f"our best is {cifar.stated.min():.1f}%")
     says(f"lower in {(saved > 0).sum()} of {len(saved)} runs, by {saved.mean():.1f} points")
 
 
 def robustness(says):
-    bent = study(proofs, "proof").at_half.query("activation != 'linear'")
-    shallow = bent.query("depth <= 4").groupby("activation").share
-    says(f"{span(shallow.get_group('relu6'))}% of the images")
-    says(f"with sigmoids, {span(shallow.get_group('sigmoid'))}%")
-    says(f"layers we prove {span(bent.query('depth == 8').share)}%")
-    says("Each network was trained once", when=bent.network.is_unique)
+    rows = benchmark("sdp_crown").set_index("network")
+    share, theirs = 100 * rows.standard / rows.pgd_leaves, list(SDP_CROWN.index)
+    says(f"prove {span(share[theirs])}% of the images that survive an attack")
+    says("more than it proves", when=((100 * rows.standard / rows.n)[theirs] > SDP_CROWN).all())
+    peer = benchmark("sdp_crown_peer").groupby("network").cpu_seconds.mean()
+    quicker = peer / (rows.standard_seconds / rows.n)[theirs]
+    says("under a hundredth of its time", when=(quicker > 100).all())
+    says(f"{span(share.drop(theirs))}% on three more", when=len(rows) == 6)
+    deep = study(proofs, "proof_depths").at_half.query("depth == 8")
+    says(f"{span(deep.share)}% with eight layers")
 
 
 def features(says):

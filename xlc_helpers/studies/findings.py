@@ -99,13 +99,13 @@ def certificates(results: Results) -> None:
 
 
 def proofs(results: Results) -> None:
-    study = proving.summarise(chapter.results(results, "proof"))
+    study = proving.summarise(chapter.results(results, "proof_depths"))
     if study.runs.empty:
-        return chapter.skip("the proofs of trained networks", "proof_table1")
+        return chapter.skip("the proofs of trained networks", "proof_depths")
     chapter.figure(
         both_sides(study.curves),
         caption="Accuracy as the attack grows. The truth lies between the solid and dashed curves."
-        + " They nearly meet in the shallow ReLU6 networks." * (results is None),
+        + " They nearly meet in the shallow networks." * (results is None),
         alt="A panel for each network. Accuracy under attack falls, above three proved floors.",
     )
 
