@@ -3,6 +3,8 @@
 import math
 import re
 
+import pandas as pd
+
 # Timings, and prose that may be reworded.
 IGNORED = {"seconds", "audit_seconds", "notes"}
 # Processors and thread counts round differently, and training carries that on.
@@ -17,8 +19,24 @@ ABSOLUTE = {
     r"(train|test)_(margin_)?risk|gap": 0.3,
     # Rounding can tip a max pooling, after which a CNN's training takes a slightly other path.
     r"^cnn": 0.01,
+    r"/portable corner/": 0.002,
+    r"/portable (leads|densities)/": math.inf,
     "": 1e-4,
 }
+
+
+def portable(tables):
+    """What another kind of processor can repeat, even with the release's own code.
+
+    It moves a posterior's correlations by up to 0.001. It also redraws PIT's ties, and so every
+    score of a ``FeatureDensity``.
+    """
+    loose = ("corner", "leads", "densities")
+    kept = {f"portable {name}" if name in loose else name: rows for name, rows in tables.items()}
+    if "detectors" in kept:
+        rivals = "detector in ('energy', 'neighbours', 'mahalanobis')"
+        kept["detectors"] = pd.DataFrame(kept["detectors"]).query(rivals).to_dict("list")
+    return kept
 
 
 def differences(old, new, where=""):

@@ -17,7 +17,7 @@ from xlc_helpers.runs import audit, train
 from xlc_helpers.runs.records import open_run
 from xlc_helpers.runs.settings import Settings
 
-from .comparing import assert_same, differences
+from .comparing import assert_same, differences, portable
 from .freeze import STORED_SECONDS
 from .stored import HERE, NUMBERS, RUNS, as_stored, run, sweep_of
 
@@ -29,7 +29,10 @@ def assert_same_run(old, record):
     parts = ("id", "inputs", "results", "tables")
     # These two repeated a setting of the training run, and the record now lists all of those.
     results = record.results | {k: record.settings.get(k) for k in ("activation", "epochs")}
-    assert_same({p: old[p] for p in parts}, asdict(record) | {"results": results})
+    old, new = dict(old), asdict(record) | {"results": results}
+    if any(old["hardware"].get(key) != record.hardware[key] for key in ("cpu", "instructions")):
+        old["tables"], new["tables"] = portable(old["tables"]), portable(new["tables"])
+    assert_same({p: old[p] for p in parts}, new)
 
 
 def test_the_comparison_sees_each_kind_of_change():

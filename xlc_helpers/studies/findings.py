@@ -76,7 +76,7 @@ def forcing(results: Results) -> None:
 def predictors(results: Results) -> None:
     grid = prediction.summarise(chapter.results(results, "ranking"))
     if not grid.rankings:
-        return chapter.skip("the ranking of a grid of networks", "ranking")
+        return chapter.skip("the ranking of a grid of networks", "ranking_mnist")
     chapter.figure(
         ranking(grid.rankings),
         caption="How well each measure orders the networks. Bracketed rows are yardsticks."
