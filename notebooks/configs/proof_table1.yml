@@ -1,4 +1,5 @@
 # Chapter 12: one seed of Table 1's networks, proved and attacked. Run it with --out runs/proof.
+# The chapter reads only their sensitivities, since the published counts are from version 0.1's proof.
 # Run table1.yml into runs/table1 first. A network whose weights are absent is trained again.
 notebook: proof
 parameters:

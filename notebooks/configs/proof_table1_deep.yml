@@ -1,4 +1,4 @@
-# The same as proof_table1.yml at depth 8, on the next seed. A proof is so slow there that it gets
+# The same as proof_table1.yml at depth 8, on the next seed. A proof is slower there, so it gets
 # fewer images.
 notebook: proof
 parameters:
