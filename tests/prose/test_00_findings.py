@@ -116,8 +116,9 @@ def predictors(says):
     tau = "{0.score:.2f} {1} ({2}{0.score_low:.2f} to {0.score_high:.2f})".format
     says(tau(gap.loc["tau"], "for the gap", "95% interval "), when=gap.score_high.tau < 0.15)
     says(tau(attack.loc["tau"], "under attack", ""), when=attack.score_high.tau < 0.15)
-    gap, attack = (grid.ranking(outcome, ["limit"], MAIN) for outcome in prediction.OUTCOMES)
     says(f"scores {gap.score.layer_information:.2f} and {attack.score.layer_information:.2f}")
+    gap, attack = (grid.ranking(outcome, ["limit"], MAIN) for outcome in prediction.OUTCOMES)
+    says(f"or {gap.score.layer_information:.2f} and {attack.score.layer_information:.2f}")
     leads = [each.score.layer_information - each.score.curvature_trace for each in (gap, attack)]
     says("so, nearly, does the curvature", when=max(leads) < 0.1)
     says(f"at most {grid.networks.limit.max():,} images")

@@ -71,7 +71,8 @@ def scores(says, grid):
     says(f"a rank correlation of {min(alike):.2f}")
     both = ["log_frobenius_norm", INFORMATION]
     fixed = [grid.ranking(outcome, ["limit"], both) for outcome in OUTCOMES]
-    says("scores {:.2f} and {:.2f} among".format(*(each.score[INFORMATION] for each in fixed)))
+    says(f"scores {gap.score[INFORMATION]:.2f} and {attack.score[INFORMATION]:.2f}")
+    says("or {:.2f} and {:.2f} among".format(*(each.score[INFORMATION] for each in fixed)))
     leads = [
         each.score.log_frobenius_norm - each.score[INFORMATION] for each in (gap, attack, *fixed)
     ]
