@@ -1,4 +1,4 @@
-"""Gradient ascent on many independent problems, which leave as they are settled."""
+"""Gradient ascent on many independent problems at once."""
 
 from dataclasses import dataclass
 
@@ -8,10 +8,9 @@ from torch import Tensor
 
 @dataclass
 class Ascent:
-    """Adam for tensors that lose entries along ``axis``, which torch's optimisers cannot follow."""
+    """Adam, upwards. A gradient that is not finite counts as zero."""
 
     values: list[Tensor]
-    axis: int
 
     def __post_init__(self) -> None:
         self.values = [value.detach().clone().requires_grad_() for value in self.values]
@@ -28,10 +27,3 @@ class Ascent:
             second.lerp_(gradient.square(), 0.05)
             spread = (second / (1 - 0.95**self.steps)).sqrt_().add_(1e-30)
             value.addcdiv_(first, spread, value=rate / (1 - 0.8**self.steps))
-
-    def keep(self, chosen: Tensor) -> None:
-        index = chosen.nonzero()[:, 0]
-        self.values = [
-            v.detach().index_select(self.axis, index).requires_grad_() for v in self.values
-        ]
-        self.moments = [each.index_select(self.axis + 1, index) for each in self.moments]

@@ -73,7 +73,7 @@ def by_recursion(chain: LayerChain, outputs: Tensor | None = None) -> Tensor:
     groups = 1 if outputs is None else len(outputs)
     units = [first.new_zeros(1, 1, weight.shape[1]) for weight in later]
     layers = [Multipliers.even(each).repeated(groups) for each in units]
-    ascent, gram = Ascent([layer.raw for layer in layers], 0), padded(first @ first.T)[None]
+    ascent, gram = Ascent([layer.raw for layer in layers]), padded(first @ first.T)[None]
     best = first.new_full((groups,), math.inf)
     for done in range(_STEPS if layers else 1):
         shape, valid = gram, list[Tensor]()
